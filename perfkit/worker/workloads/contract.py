@@ -1,0 +1,60 @@
+"""What a source of workloads is given, and what it gives back.
+
+A source is a module of this package with one function:
+
+    prepare(source: Source, config: Config) -> Callable[[], Workload]
+
+`prepare` runs in the `import` phase and does every import. What it returns runs in `build`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+
+@dataclass(frozen=True)
+class Config:
+    """The settings of a case that shape its workload. A user's `build(config)` receives this."""
+
+    device: str = "cpu"
+    test: str = "eval"
+    dtype: str = "fp32"
+    batch_size: int = 1
+    mode: str = "eager"
+    channels_last: bool = False
+    pretrained: bool = False
+    data: str | None = None
+    input_shape: tuple[str, ...] = ()
+    trust_pickle: bool = False
+    torchbench: str | None = None
+    # Settings that only one source understands, such as the page cache's state for a load.
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a workload comes from, found without importing torch."""
+
+    kind: str  # the module of this package that builds it
+    target: str  # what that module needs: a model's name, an absolute path
+    origin: str  # for people: "built-in", "timm", "TorchBench 1a2b3c4"
+    batch_size: int = 1  # the default; 0 leaves it to the workload
+    digest: str = ""  # changes when the workload's definition does
+    least_bytes: int = 0  # a floor on the memory that it needs; 0 when unknown
+
+
+@dataclass
+class Workload:
+    """A built workload, ready to step."""
+
+    step: Callable[[], Any]  # returns the step's outputs
+    unit: str = "step/s"  # of throughput; one that starts with "s/" is seconds per item
+    items_per_step: float = 1
+    batch_size: int | None = None  # set when the workload, not the config, decided it
+    input_size: str = ""  # one item, such as "3×224×224"
+    parameters: int | None = None
+    module: Any = None  # the module that `step` runs, after device, dtype and mode were applied
+    inputs: tuple[Any, ...] = ()  # `module(*inputs)` is one forward pass
+    # Runs after `steady`, for figures with units in their names: first_token_s, top1_accuracy.
+    afterwards: Callable[[], dict[str, float]] | None = None
