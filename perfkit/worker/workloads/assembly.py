@@ -1,0 +1,151 @@
+"""Makes a workload of a module: its device, dtype and mode, and what one step of eval or train does."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import torch
+
+from ..errors import Refused, Unsupported
+from . import dtypes, modes
+from .contract import Config, Workload
+from .libraries import first_line
+from .shapes import describe
+from .tensors import tensors_in
+
+_MISSING_KERNEL = re.compile(r"not implemented for '|Could not run '|not currently (supported|implemented)")
+
+
+def mean_square(outputs: Any) -> torch.Tensor:
+    losses = [tensor.square().mean() for tensor in tensors_in(outputs) if tensor.requires_grad]
+    if not losses:
+        raise Refused("No output of this model depends on its weights, so it cannot train. Use -t eval.")
+    return sum(losses[1:], losses[0])
+
+
+def cross_entropy(outputs: Any, labels: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.cross_entropy(next(tensors_in(outputs)), labels)
+
+
+def sgd(parameters: list[torch.nn.Parameter]) -> Any:
+    return torch.optim.SGD(parameters, lr=0.001)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A module as its source built it, with one batch."""
+
+    module: torch.nn.Module
+    inputs: tuple[Any, ...]
+    unit: str = "item/s"
+    input_size: str = ""  # by default, the first input's sizes after the batch
+    targets: tuple[Any, ...] = ()
+    loss: Callable[..., torch.Tensor] = mean_square  # of the outputs and the targets
+    loss_in_eval: bool = False
+    optimizer: Callable[[list[torch.nn.Parameter]], Any] = sgd
+    # Reads the next batch's inputs and targets, inside each step. Their shapes never change.
+    read_batch: Callable[[], tuple[tuple[Any, ...], tuple[Any, ...]]] | None = None
+
+
+def preload(config: Config) -> None:
+    """Imports what `assemble` would, so that the time is charged to the `import` phase."""
+    modes.import_mode(config.mode, config.device)
+    if config.dtype == "int8":
+        dtypes.import_quantization()
+    if config.test == "train":
+        importlib.import_module("torch._dynamo")  # every optimizer does, on first use
+
+
+def count_parameters(module: Any) -> int:
+    # A lazy layer's parameters have no size before its first call.
+    return sum(weight.numel() for weight in module.parameters() if not torch.nn.parameter.is_lazy(weight))
+
+
+def assemble(model: Model, config: Config) -> Workload:
+    if any(map(torch.nn.parameter.is_lazy, model.module.parameters())):
+        with torch.no_grad():
+            model.module.eval()(*model.inputs)
+    parameters = count_parameters(model.module)
+    module, inputs = dtypes.convert(model.module, model.inputs, config)
+    module = modes.apply_mode(module, inputs, config)
+    step = make_step(model, module, inputs, config)
+    if isinstance(module, torch.jit.ScriptModule):
+        settle(step, config)
+    first = next(tensors_in(inputs), None)
+    sizes = tuple(first.shape) if first is not None and first.dim() else (1,)
+    return Workload(
+        step=step,
+        unit=model.unit,
+        items_per_step=sizes[0],
+        batch_size=sizes[0],
+        input_size=model.input_size or describe(sizes[1:]),
+        parameters=parameters,
+        module=module,
+        inputs=inputs,
+    )
+
+
+def settle(step: Callable[[], Any], config: Config) -> None:
+    """TorchScript optimises a graph in its second call, and the backward graph in its third.
+
+    These calls bring that forward to the `first` phase, so that it stays out of `steady` with no warm-up.
+    """
+    for _ in range(2 if config.test == "train" else 1):
+        step()
+
+
+def make_step(model: Model, module: Any, inputs: tuple[Any, ...], config: Config) -> Callable[[], Any]:
+    batch = (inputs, dtypes.move(model.targets, config))
+    read_batch, loss, loss_in_eval = model.read_batch, model.loss, model.loss_in_eval
+
+    def evaluate() -> Any:
+        inputs, targets = dtypes.move(read_batch(), config) if read_batch else batch
+        try:
+            with torch.no_grad():
+                outputs = module(*inputs)
+                if loss_in_eval:
+                    loss(outputs, *targets)
+        except RuntimeError as error:
+            explain(error, config)
+            raise
+        return outputs
+
+    if config.test == "eval":
+        return evaluate
+    weights = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    if not weights:
+        raise Refused("This model has no weights to train. Use -t eval.")
+    optimizer = model.optimizer(weights)
+
+    def train() -> Any:
+        inputs, targets = dtypes.move(read_batch(), config) if read_batch else batch
+        try:
+            error_of_batch = loss(module(*inputs), *targets)
+            optimizer.zero_grad()
+            error_of_batch.backward()
+            optimizer.step()
+        except (RuntimeError, ValueError) as error:
+            explain(error, config)
+            raise
+        return error_of_batch
+
+    return train
+
+
+def explain(error: Exception, config: Config) -> None:
+    """Raises a plainer error in place of one that is no fault of the model's."""
+    if _MISSING_KERNEL.search(str(error)):
+        raise Unsupported(
+            f"torch {torch.__version__} lacks a kernel for this model in {config.dtype} on {config.device}: "
+            f"{first_line(error)}. Use another dtype or device."
+        ) from error
+    if type(error).__name__ in ("BackendCompilerFailed", "InductorError", "TritonMissing"):
+        cause = first_line(getattr(error, "inner_exception", error))
+        raise Unsupported(
+            f"torch {torch.__version__} cannot compile this model here: {cause}. Use --mode eager or jit."
+        ) from error
+    if "more than 1 value per channel" in str(error):
+        raise Refused("This model's batch norm cannot train on one item. Use --bs 2 or more.") from error

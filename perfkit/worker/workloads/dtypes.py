@@ -1,0 +1,127 @@
+"""Moves a module and its inputs to a device, a dtype and a memory layout."""
+
+from __future__ import annotations
+
+import importlib
+import platform
+import warnings
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..errors import Refused, Unsupported
+from .contract import Config
+from .libraries import first_line
+from .shapes import TORCH_DTYPES
+from .tensors import map_tensors, tensors_in
+
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_DYNAMIC = (nn.Linear, nn.LSTM, nn.GRU)
+
+
+def float_dtype(config: Config) -> torch.dtype:
+    """Of the weights and the inputs. An int8 model is made from fp32, and takes fp32."""
+    dtype: torch.dtype = getattr(torch, TORCH_DTYPES.get(config.dtype, "float32"))
+    return dtype
+
+
+def move(value: Any, config: Config) -> Any:
+    """Tensors, however nested, on the device; those of floats in the dtype and the layout too."""
+    dtype = float_dtype(config)
+
+    def move_one(tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.is_floating_point():
+            return tensor.to(config.device)
+        moved = tensor.detach().to(config.device, dtype)
+        if config.channels_last and moved.dim() == 4:
+            moved = moved.contiguous(memory_format=torch.channels_last)
+        return moved.requires_grad_(tensor.requires_grad)
+
+    return map_tensors(move_one, value)
+
+
+def convert(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> tuple[nn.Module, tuple[Any, ...]]:
+    """Applies everything in `config` but the mode. The module is changed in place, where torch can."""
+    module.train(config.test == "train")
+    # Not `to(dtype)`, which would drop the imaginary part of complex weights.
+    getattr(module, {"bf16": "bfloat16", "fp16": "half"}.get(config.dtype, "float"))()
+    module.to(config.device)
+    inputs = move(inputs, config)
+    if config.channels_last:
+        weights = [parameter for parameter in module.parameters() if parameter.dim() == 4]
+        if not weights and not any(tensor.dim() == 4 for tensor in tensors_in(inputs)):
+            raise Refused("--channels-last changes nothing in a model without images. Leave it out.")
+        for weight in weights:
+            weight.data = weight.data.to(memory_format=torch.channels_last)
+    if config.dtype == "int8":
+        module = _quantize(module, inputs, config)
+    return module, inputs
+
+
+def import_quantization() -> Any:
+    try:
+        importlib.import_module("torch.ao.quantization.quantize_fx")
+    except ImportError as error:
+        raise Unsupported(
+            f"torch {torch.__version__} has no torch.ao.quantization, which --dtype int8 needs. Use bf16."
+        ) from error
+    return torch.ao.quantization
+
+
+def _choose_engine() -> str:
+    backend = torch.backends.quantized
+    engines = [engine for engine in backend.supported_engines if engine != "none"]
+    if not engines:
+        raise Unsupported(
+            "This build of torch has no quantized engine, so it cannot run int8. "
+            "Use another dtype, or a torch built with QNNPACK, FBGEMM or oneDNN."
+        )
+    # ARM builds start on an engine that they do not have.
+    if str(backend.engine) not in engines or (platform.machine() == "aarch64" and "qnnpack" in engines):
+        backend.engine = engines[0]  # type: ignore[assignment]
+    return str(backend.engine)
+
+
+def _quantize(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> nn.Module:
+    """Static for a model of convolutions, which have no dynamic form; otherwise dynamic."""
+    if config.test == "train" or config.device != "cpu":
+        raise Refused("--dtype int8 is for eval on the CPU. Use -t eval -d cpu, or another dtype.")
+    engine, quantization = _choose_engine(), import_quantization()
+    convolutions = [layer for layer in module.modules() if isinstance(layer, _CONVOLUTIONS)]
+    dynamic = [layer for layer in module.modules() if type(layer) in _DYNAMIC]
+    static = len(convolutions) >= max(len(dynamic), 1)
+    _require_mostly_quantized(module, dynamic + convolutions if static else dynamic)
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")  # of torch's plans for this interface
+            if static:
+                mapping = quantization.get_default_qconfig_mapping(engine)
+                observed = quantization.quantize_fx.prepare_fx(module, mapping, inputs)
+                observed(*inputs)
+                module = quantization.quantize_fx.convert_fx(observed)
+            else:
+                module = quantization.quantize_dynamic(module, set(_DYNAMIC), torch.qint8, inplace=False)
+    except Exception as error:
+        raise Unsupported(
+            f"torch {torch.__version__} cannot quantize this model: {first_line(error)}. Use another dtype."
+        ) from error
+    for layer in module.modules():
+        if isinstance(layer, nn.TransformerEncoderLayer):
+            layer.activation_relu_or_gelu = 0  # turns off the fused path, which needs float weights
+    return module
+
+
+def _require_mostly_quantized(module: nn.Module, quantized: list[Any]) -> None:
+    """A model that stayed in fp32 must not be recorded as int8."""
+
+    def weights(layers: Any) -> int:
+        own = (parameter for layer in layers for parameter in layer.parameters(recurse=False))
+        return sum(parameter.numel() for parameter in own if parameter.dim() > 1)
+
+    total = weights(layer for layer in module.modules() if not isinstance(layer, nn.Embedding))
+    if 2 * weights(quantized) <= total:
+        raise Unsupported(
+            "torch quantizes Linear, convolution, LSTM and GRU layers, which hold at most half of this "
+            "model's weights, so the rest would run in fp32. Use another dtype."
+        )

@@ -1,0 +1,110 @@
+"""Turns an eager module into TorchScript, a compiled module, an ahead-of-time package or a mobile module."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import shutil
+import tempfile
+import warnings
+from contextlib import contextmanager
+from typing import Any, Iterator
+
+import torch
+
+from ..errors import Refused, Unsupported
+from .contract import Config
+from .libraries import first_line
+
+_IMPORTS = {
+    "compile": ("torch._dynamo", "torch._inductor.compile_fx"),
+    "aot": ("torch._dynamo", "torch._inductor.compile_fx", "torch.export"),
+    "export": ("torch._dynamo", "torch.export"),
+    "mobile": ("torch.utils.mobile_optimizer",),
+}
+
+
+@contextmanager
+def attempting(mode: str) -> Iterator[None]:
+    """Whatever stops torch from converting a model is a limit of that torch, not a crash."""
+    try:
+        with warnings.catch_warnings():
+            for category in (DeprecationWarning, FutureWarning):
+                warnings.simplefilter("ignore", category)
+            yield
+    except (Refused, Unsupported, MemoryError):
+        raise
+    except Exception as error:
+        raise Unsupported(
+            f"torch {torch.__version__} cannot make this model for --mode {mode}: {first_line(error)}. "
+            "Check that it runs with --mode eager, then try another mode."
+        ) from error
+
+
+def import_mode(mode: str, device: str = "cpu") -> None:
+    """Imports what a mode needs, after the checks that cost nothing."""
+    compiler = os.environ.get("CXX", "g++")
+    if (mode == "aot" or (mode == "compile" and device == "cpu")) and shutil.which(compiler) is None:
+        raise Unsupported(
+            f"--mode {mode} needs a C++ compiler, and {compiler} was not found. "
+            "Install g++ or set CXX, or use --mode jit, which needs none."
+        )
+    with attempting(mode):
+        for module in _IMPORTS.get(mode, ()):
+            importlib.import_module(module)
+    if mode == "aot" and not hasattr(torch._inductor, "aoti_load_package"):
+        raise Unsupported(f"--mode aot needs torch 2.6 or later, not {torch.__version__}. Use --mode jit.")
+
+
+def apply_mode(module: Any, inputs: tuple[Any, ...], config: Config) -> Any:
+    """What to call in the module's place. `compile` does its work in the first call."""
+    import_mode(config.mode, config.device)
+    with attempting(config.mode):
+        if config.mode == "jit":
+            return to_torchscript(module, inputs)
+        if config.mode == "mobile":
+            return to_mobile(module, inputs)
+        if config.mode == "compile":
+            return torch.compile(module)
+        if config.mode == "aot":
+            with tempfile.TemporaryDirectory(prefix="perfkit-") as folder:
+                path = os.path.join(folder, "model.pt2")
+                write_package(module, inputs, path)
+                return torch._inductor.aoti_load_package(path)
+    return module
+
+
+def to_torchscript(module: Any, inputs: tuple[Any, ...], *, freeze: bool = True) -> Any:
+    """Traced, as most models cannot be scripted; scripted when tracing fails. Frozen unless it trains."""
+    training = getattr(module, "training", False)  # a frozen module has no such flag
+    if not isinstance(module, torch.jit.ScriptModule):
+        try:
+            with torch.set_grad_enabled(training):
+                module = torch.jit.trace(module, inputs, check_trace=False, strict=False)
+        except RuntimeError as tracing_error:
+            try:
+                module = torch.jit.script(module)
+            except Exception:
+                raise tracing_error from None
+    return torch.jit.freeze(module) if freeze and not getattr(module, "training", True) else module
+
+
+def to_mobile(module: Any, inputs: tuple[Any, ...]) -> Any:
+    from torch.utils.mobile_optimizer import optimize_for_mobile
+
+    if not torch._C._is_xnnpack_enabled():
+        raise Unsupported(
+            f"This build of torch {torch.__version__} has no XNNPACK, which --mode mobile needs. "
+            "Use --mode jit, or a torch built with USE_XNNPACK=1."
+        )
+    return optimize_for_mobile(to_torchscript(module, inputs, freeze=False))
+
+
+def to_program(module: Any, inputs: tuple[Any, ...]) -> Any:
+    with torch.no_grad():
+        return torch.export.export(module, inputs)
+
+
+def write_package(module: Any, inputs: tuple[Any, ...], path: str) -> None:
+    with torch.no_grad():
+        torch._inductor.aoti_compile_and_package(to_program(module, inputs), package_path=path)
