@@ -82,10 +82,9 @@ def main(rows):
             print(line)
         pandas_s = seconds(lambda path: pd.read_csv(path, header=None), path)
         for form in ("human", "json"):
-            write(path, form, rows // 10)
-            print(
-                f"{form:5} {rows // 10:>9,} rows  {seconds(to_frame, path, 1) / (rows // 10) * 1e6:5.2f} µs a row"
-            )
+            size = rows // 10
+            write(path, form, size)
+            print(f"{form:5} {size:>9,} rows  {seconds(to_frame, path, 1) / size * 1e6:5.2f} µs a row")
     ratio = per_row_s[-1] * rows / pandas_s
     growth = max(per_row_s[-1] / per_row_s[-2], per_row_bytes[-1] / per_row_bytes[-2])
     print(f"{ratio:.1f}× pandas.read_csv ({pandas_s:.2f} s); target {MAX_RATIO}×")

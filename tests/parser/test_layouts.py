@@ -140,6 +140,8 @@ def test_a_partial_paste_gives_its_counts_and_a_warning(text):
             "     1.000123456 S0    2     TopdownL1   #  28.3 %  tma_x",
         ),
         ("1.000123456,S0,2,5,,cycles,9,100.00,,", "1.000123456,S0,2,,,,,1.8,instructions  insn_per_cycle"),
+        ("1.000123456\t5\t\tcycles\t9\t100.00", "1.000123456\t\t\t\t\t0.12\tstalled cycles per insn"),
+        ("1.000123456 5  cycles 9 100.00", "1.000123456     20.00 frontend cycles idle"),
         ("5,,cycles,9,100.00,,", ",,,,20.00,frontend cycles idle"),
     ],
 )
@@ -158,6 +160,12 @@ def test_intervals_that_start_again_are_a_new_run_and_a_short_last_one_is_report
     output = parse("".join(f"{time}.000000001,5,,cycles,9,100.00,,\n" for time in (1, 2, 1, 1, 2)))
     assert [row.run for row in output.rows] == [0, 0, 1, 1, 1]
     assert ["Run 1 is truncated" in warning for warning in output.warnings] == [True]
+
+
+def test_a_run_of_other_events_is_not_the_summary_of_the_intervals_before_it():
+    output = parse("     1.000123456       5      page-faults\n" + HEADER + CYCLES + FOOTER)
+    assert [row.run for row in output.rows] == [0, 1]
+    assert ([run.elapsed_s for run in output.runs], output.warnings) == ([None, 1.5], [])
 
 
 def test_a_death_belongs_to_its_own_run():
