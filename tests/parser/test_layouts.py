@@ -102,6 +102,9 @@ def test_machine_line(line, row):
         "1,3,224,224",
         "3,train,loss,100,0.25",
         "0.123456789 5 items",
+        "0.123456789  5  items",
+        "10 train 500 0.25",
+        "3;ms;step;100;0.25",
         "2.5 seconds user",
     ],
 )
