@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 import torch
@@ -70,6 +70,11 @@ def assemble(model: Model, config: Config) -> Workload:
             model.module.eval()(*model.inputs)
     parameters = count_parameters(model.module)
     module, inputs = dtypes.convert(model.module, model.inputs, config)
+    return replace(assemble_converted(model, module, inputs, config), parameters=parameters)
+
+
+def assemble_converted(model: Model, module: Any, inputs: tuple[Any, ...], config: Config) -> Workload:
+    """For a module and inputs that have their device and dtype already."""
     module = modes.apply_mode(module, inputs, config)
     step = make_step(model, module, inputs, config)
     if isinstance(module, torch.jit.ScriptModule):
@@ -82,7 +87,6 @@ def assemble(model: Model, config: Config) -> Workload:
         items_per_step=sizes[0],
         batch_size=sizes[0],
         input_size=model.input_size or describe(sizes[1:]),
-        parameters=parameters,
         module=module,
         inputs=inputs,
     )

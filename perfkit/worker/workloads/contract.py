@@ -58,3 +58,6 @@ class Workload:
     inputs: tuple[Any, ...] = ()  # `module(*inputs)` is one forward pass
     # Runs after `steady`, for figures with units in their names: first_token_s, top1_accuracy.
     afterwards: Callable[[], dict[str, float]] | None = None
+    # Set when the workload, not the config, decided them, as a saved model's file does.
+    dtype: str | None = None
+    mode: str | None = None

@@ -45,7 +45,8 @@ def convert(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> tuple
     """Applies everything in `config` but the mode. The module is changed in place, where torch can."""
     module.train(config.test == "train")
     # Not `to(dtype)`, which would drop the imaginary part of complex weights.
-    getattr(module, {"bf16": "bfloat16", "fp16": "half"}.get(config.dtype, "float"))()
+    dtype = float_dtype(config)
+    module._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
     module.to(config.device)
     inputs = move(inputs, config)
     if config.channels_last:

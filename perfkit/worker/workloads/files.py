@@ -10,7 +10,7 @@ import re
 from ..errors import Refused
 from .contract import Config, Source
 
-SAVED_SUFFIXES = (".pt", ".pth", ".pt2", ".ptl")
+SAVED_SUFFIXES = (".pt", ".pth", ".pt2", ".ptl", ".safetensors")
 
 
 def digest_of(path: str) -> str:
@@ -65,4 +65,8 @@ def _may_define(tree: ast.Module, text: bytes, function: str) -> bool:
 
 
 def resolve_saved(path: str, config: Config, batch_size: int) -> Source:
-    return Source("saved", os.path.abspath(path), "file", batch_size, digest_of(path))
+    from . import formats  # zipfile is a heavy import, and only saved models need it
+
+    digest = digest_of(path)
+    formats.require_runnable(path, formats.identify(path), config.trust_pickle)
+    return Source("saved", os.path.abspath(path), "file", batch_size, digest)

@@ -38,7 +38,9 @@ def fetching(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        from_client = type(error).__module__.startswith(("huggingface_hub", "httpx", "requests"))
+        from_client = type(error).__module__.startswith(
+            ("huggingface_hub", "httpx", "requests", "safetensors")
+        )
         if not (from_client or isinstance(error, (OSError, ValueError))):
             raise
         raise Refused(

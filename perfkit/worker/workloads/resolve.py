@@ -24,13 +24,16 @@ _REVISION = 1
 
 _PREFIXES = {"torchvision": "torchvision", "timm": "timm", "hf": "transformers"}
 _KINDS = {"built-in": "builtin", "transformers": "hf", "diffusers": "diffusion"}  # the rest are "vision"
-_WITHOUT_WEIGHTS = ("BERT_pytorch", "BERT_tiny", "unet")
+# Our own models have no trained weights. These are the same designs, with some.
+_PRETRAINED = {"resnet50": "timm:resnet50", "mobilenet_v2": "timm:mobilenetv2_100"}
 
 
 def resolve(name: str, config: Config) -> Source:
     """`config.batch_size` is 0 when the user gave none."""
     _check_settings(config)
     prefix, colon, rest = name.partition(":")
+    if config.pretrained and name in _PRETRAINED:
+        return resolve(_PRETRAINED[name], config)
     if name in CATALOG:
         return _named(CATALOG[name], config)
     if colon and prefix == "torchbench":
@@ -94,12 +97,12 @@ def _digest(*parts: object) -> str:
 
 
 def _named(entry: Entry, config: Config) -> Source:
-    if config.pretrained and entry.name in _WITHOUT_WEIGHTS:
+    if config.pretrained and entry.origin == "built-in":
         raise Refused(
             f"{entry.name} has no published weights. Leave out --pretrained, or name a model that has "
             "some, such as resnet50 or hf:google-bert/bert-base-uncased."
         )
-    if config.test == "train" and entry.unit in ("tok/s", "s/img"):
+    if config.test == "train" and entry.origin == "diffusers":
         raise Refused(f"{entry.name} is measured while it generates, so it cannot train. Use -t eval.")
     if config.dtype == "int8" and (config.test == "train" or config.device != "cpu"):
         raise Refused("--dtype int8 is for eval on the CPU. Use -t eval -d cpu, or another dtype.")

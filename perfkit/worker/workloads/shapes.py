@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -41,6 +42,14 @@ def item_shape(config: Config, default: tuple[int, ...]) -> tuple[int, ...]:
         example = ",".join(map(str, (config.batch_size or 1, *default)))
         raise Refused(f"This model takes one --input-shape, with no dtype and of the form {example}.")
     return shape.sizes[1:]
+
+
+def count_from_environment(name: str, default: int) -> int:
+    """A size that only one kind of model has. `--env` sets it, and so puts it in the case."""
+    text = os.environ.get(name, str(default))
+    if not re.fullmatch("[0-9]{1,6}", text) or int(text) == 0:
+        raise Refused(f"{name} is {text!r}. Set it to a whole number of 1 or more.")
+    return int(text)
 
 
 def describe(sizes: tuple[int, ...]) -> str:

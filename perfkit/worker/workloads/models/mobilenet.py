@@ -1,4 +1,4 @@
-"""MobileNetV2 at width 1. Its layers come in the order of the published weights."""
+"""MobileNetV2 at width 1."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 # A ReLU halves the mean square; a branch that joins a sum must be smaller than one that stands alone.
 GAINS = {r"depthwise\.0:": 1.4, r"project\.0:": 1.3, r"\.(3|5|6|8|9|10|12|13|15|16)\.project\.1:": 0.45}
-WEIGHTS = "timm/mobilenetv2_100.ra_in1k"
 
 # Expansion, output channels, blocks, and the first block's stride.
 _STAGES = (

@@ -1,4 +1,4 @@
-"""ResNet-50, with the stride in the 3×3 convolution. Its names are those of the published weights."""
+"""ResNet-50, with the stride in the 3×3 convolution."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 # A ReLU halves the mean square, and sixteen branches add to the stream.
-GAINS = {r"\.conv2:|\.conv3:": 1.4, r"\.bn3:": 0.35, r"downsample\.0:": 1.1}
-WEIGHTS = "timm/resnet50.a1_in1k"
+GAINS = {r"\.conv2:|\.conv3:": 1.4, r"\.bn3:": 0.45, r"^layer[34]\.0\.downsample\.0:": 1.2}
 
 
 class Bottleneck(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 # A ReLU halves the mean square, and max pooling wins some of it back.
-GAINS = {r"\.3:Conv2d|^up\.": 1.4, r"^decoders\.\d\.0:": 1.15}
+GAINS = {r"\.3:Conv2d|^up\.": 1.4, r"^(decoders\.\d|encoders\.3|bottom)\.0:": 1.2}
 SIDE_MULTIPLE = 16
 
 _WIDTHS = (32, 64, 128, 256)

@@ -1,0 +1,146 @@
+"""What one step of a transformers model is: a forward pass, or generating a fixed number of tokens."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+import time
+from typing import Any, Callable
+
+import torch
+from transformers.generation import GenerationMixin
+
+from ..errors import Refused
+from . import assembly, datasets, dtypes, hf_inputs, imaging, modes, portable
+from .assembly import Model
+from .contract import Config, Workload
+from .hf import Blueprint
+from .hf_inputs import Feed
+from .shapes import count_from_environment
+from .tensors import tensors_in
+
+_NEW_TOKENS = 32
+_FIRST_TOKEN_TRIALS = 3
+
+
+class Forward(torch.nn.Module):
+    """Takes inputs by position and gives one tensor, as tracing and exporting require."""
+
+    def __init__(self, model: Any, names: tuple[str, ...]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+        self.options = {"use_cache": False} if model.can_generate() else {}
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        outputs = self.model(**dict(zip(self.names, inputs)), **self.options, return_dict=True)
+        return outputs["logits"] if "logits" in outputs else next(tensors_in(outputs))  # type: ignore[no-any-return]
+
+
+def prepare(blueprint: Blueprint, length: int | None, config: Config) -> Callable[[Any], Workload]:
+    """Checks the settings and imports the preprocessing. The result takes the built model."""
+    takes = blueprint.model_class.main_input_name
+    generates = blueprint.model_class.can_generate() and config.test == "eval"
+    new_tokens = count_from_environment("PERFKIT_NEW_TOKENS", _NEW_TOKENS) if generates else 0
+    if generates and config.mode not in ("eager", "compile"):
+        raise Refused(f"Generating is a Python loop, which --mode {config.mode} cannot hold. Use compile.")
+    if takes == "pixel_values":
+        imaging.preload_images(config)
+        task = hf_inputs.image_task(blueprint, config)
+        if not blueprint.model_class.can_generate():
+            return lambda model: imaging.image_workload(Forward(model, (takes,)), task, config)
+        feed = hf_inputs.image_feed(task, config)
+    elif takes in ("input_values", "input_features"):
+        feed = hf_inputs.speech_feed(blueprint, config)
+    elif takes == "input_ids" and (generates or not hasattr(blueprint.settings, "vision_config")):
+        feed = hf_inputs.text_feed(blueprint, length, new_tokens, config)
+    else:
+        raise hf_inputs.unknown_inputs(blueprint)
+    assembly.preload(config)
+    if generates:
+        return lambda model: _generating(model, feed, new_tokens, config)
+    return lambda model: _forward_pass(model, feed, config)
+
+
+def _first_batch(feed: Feed, config: Config) -> dict[str, torch.Tensor]:
+    if feed.encode is None:
+        return feed.synthetic
+    return feed.encode(next(datasets.endless_batches(feed.items, config.batch_size)))
+
+
+def _decoder_inputs(model: Any, config: Config) -> dict[str, torch.Tensor]:
+    if not model.config.is_encoder_decoder or type(model).__name__.endswith(
+        ("Classification", "EncoderModel")
+    ):
+        return {}
+    return {"decoder_input_ids": portable.integers("decoder", (config.batch_size, _NEW_TOKENS), 3, 16)}
+
+
+def _forward_pass(module: Any, feed: Feed, config: Config) -> Workload:
+    fixed, encode, label_of = _decoder_inputs(module, config), feed.encode, feed.label_of
+    first = {**_first_batch(feed, config), **fixed}
+    model = Model(Forward(module, tuple(first)), tuple(first.values()), feed.unit, feed.input_size)
+    if encode is None:
+        return assembly.assemble(model, config)
+    batches = datasets.endless_batches(feed.items, config.batch_size)
+
+    def inputs_of(batch: list[Any]) -> tuple[torch.Tensor, ...]:
+        return (*encode(batch).values(), *fixed.values())
+
+    workload = assembly.assemble(
+        dataclasses.replace(model, read_batch=lambda: (inputs_of(next(batches)), ())), config
+    )
+    if label_of is not None and config.test == "eval":
+
+        def scores_of(batch: list[Any]) -> dict[str, Any]:
+            with torch.no_grad():
+                logits = workload.module(*dtypes.move(inputs_of(batch), config))
+            return datasets.accuracies(logits, torch.tensor(list(map(label_of, batch))))
+
+        workload.afterwards = lambda: datasets.score(feed.items, config.batch_size, scores_of)
+    return workload
+
+
+def _generating(model: Any, feed: Feed, new_tokens: int, config: Config) -> Workload:
+    parameters, prompt = assembly.count_parameters(model), _first_batch(feed, config)
+    first = {**prompt, **_decoder_inputs(model, config)}
+    module, inputs = dtypes.convert(Forward(model, tuple(first)), tuple(first.values()), config)
+    model, prompt = module.model, dtypes.move(prompt, config)
+    if config.mode == "compile":
+        with modes.attempting(config.mode):
+            model.forward = torch.compile(model.forward, dynamic=True)
+    batches = datasets.endless_batches(feed.items, config.batch_size)
+    # With no token that ends a sequence, every step does the same work.
+    model.generation_config.update(
+        eos_token_id=None, forced_eos_token_id=None, max_length=None, min_length=0, pad_token_id=0
+    )
+
+    def generate(count: int = new_tokens) -> Any:
+        batch = dtypes.move(feed.encode(next(batches)), config) if feed.encode else prompt
+        try:
+            # Not the model's own method: Whisper's adds passes of its own, and so uncounted tokens.
+            return GenerationMixin.generate(
+                model, **batch, max_new_tokens=count, do_sample=False, num_beams=1, use_cache=True
+            )
+        except RuntimeError as error:
+            assembly.explain(error, config)
+            raise
+
+    def first_token() -> dict[str, float]:
+        seconds = []
+        for _ in range(_FIRST_TOKEN_TRIALS):
+            started = time.perf_counter()
+            generate(1).cpu()  # the copy waits for the device
+            seconds.append(time.perf_counter() - started)
+        return {"first_token_s": statistics.median(seconds)}
+
+    return Workload(
+        step=generate,
+        unit="tok/s",
+        items_per_step=config.batch_size * new_tokens,
+        input_size=f"{feed.input_size}, {new_tokens} new tokens",
+        parameters=parameters,
+        module=module,
+        inputs=inputs,
+        afterwards=first_token,
+    )

@@ -1,0 +1,94 @@
+"""Any model of the user's own TorchBench checkout, unedited. A step is its `invoke()`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any, Callable
+
+from ..errors import Refused, Unsupported
+from .catalog import CATALOG, REQUIRES
+from .contract import Config, Source, Workload
+from .libraries import first_line, require
+from .shapes import describe
+
+# TorchBench applies these itself, as only it knows where each model keeps its module and inputs.
+_MODE_ARGUMENTS = {"eager": [], "jit": ["--backend", "torchscript"], "compile": ["--torchdynamo", "inductor"]}
+_PRECISIONS = {"fp32": "fp32", "bf16": "bf16", "fp16": "fp16", "int8": "fx_int8"}
+
+
+def prepare(source: Source, config: Config) -> Callable[[], Workload]:
+    folder = Path(source.target)
+    name, checkout = folder.name, folder.parents[2]
+    if config.mode not in _MODE_ARGUMENTS:
+        raise Refused(f"TorchBench has no --mode {config.mode}. Use {', '.join(_MODE_ARGUMENTS)}.")
+    arguments = ["--precision", _PRECISIONS[config.dtype], *_MODE_ARGUMENTS[config.mode]]
+    if config.channels_last:
+        arguments.append("--channels-last")
+    require("TorchBench", *REQUIRES["TorchBench"])
+    from . import assembly
+
+    assembly.preload(config)
+    # As under its run.py: some models read sys.argv, and some open files by relative paths.
+    sys.path.insert(0, str(checkout))
+    sys.argv = [str(checkout / "run.py")]
+    os.chdir(checkout)
+
+    def lacking(error: Exception) -> Refused:
+        return Refused(
+            f"torchbench:{name} is not fully installed: {first_line(error)}. Run `python install.py {name}` "
+            "in the checkout, or choose the interpreter that has its libraries with --python."
+        )
+
+    try:
+        model_class = importlib.import_module("torchbenchmark").load_model_by_name(name)
+    except ImportError as error:
+        raise lacking(error) from error
+    if model_class is None:
+        raise Refused(f"{folder} defines no class Model, so TorchBench cannot run it. Pick another model.")
+
+    def build() -> Workload:
+        try:
+            benchmark = model_class(
+                test=config.test,
+                device=config.device,
+                batch_size=config.batch_size or None,
+                extra_args=arguments,
+            )
+        except (ImportError, FileNotFoundError) as error:
+            raise lacking(error) from error
+        except NotImplementedError as error:
+            raise Unsupported(
+                f"torchbench:{name} cannot run with these settings: {first_line(error)}."
+            ) from error
+        if config.mode == "jit":
+            assembly.settle(benchmark.invoke, config)
+        return _workload(name, benchmark)
+
+    return build
+
+
+def _workload(name: str, benchmark: Any) -> Workload:
+    import torch
+
+    from .assembly import count_parameters
+    from .tensors import tensors_in
+
+    try:
+        module, inputs = benchmark.get_module()
+    except NotImplementedError:
+        module, inputs = None, ()
+    first = next(tensors_in(inputs), None)
+    return Workload(
+        step=benchmark.invoke,
+        unit=CATALOG[name].unit if name in CATALOG else "item/s",
+        items_per_step=benchmark.batch_size,
+        batch_size=benchmark.batch_size,
+        input_size="" if first is None else describe(tuple(first.shape[1:])),
+        parameters=(count_parameters(module) or None) if isinstance(module, torch.nn.Module) else None,
+        # Inputs by keyword do not fit `module(*inputs)`.
+        module=module if isinstance(inputs, (tuple, list)) else None,
+        inputs=tuple(inputs) if isinstance(inputs, (tuple, list)) else (),
+    )
