@@ -1,6 +1,10 @@
 import dataclasses
 import importlib
+import json
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,3 +25,17 @@ def build(monkeypatch):
         return importlib.import_module(f"perfkit.worker.workloads.{source.kind}").prepare(source, config)()
 
     return build
+
+
+@pytest.fixture(scope="session")
+def in_worker():
+    """Runs cases in a fresh process of any interpreter."""
+
+    def in_worker(python, *cases, **variables):
+        command = [python, Path(__file__).with_name("run_cases.py"), json.dumps(cases, default=str)]
+        environment = {**os.environ, "OMP_NUM_THREADS": "1", **variables}
+        finished = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert finished.returncode == 0, finished.stderr
+        return json.loads(finished.stdout.splitlines()[-1])
+
+    return in_worker

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import re
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -16,6 +17,7 @@ from .libraries import first_line
 from .shapes import describe
 from .tensors import tensors_in
 
+_WRONG_INPUTS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError)
 _MISSING_KERNEL = re.compile(r"not implemented for '|Could not run '|not currently (supported|implemented)")
 
 
@@ -137,6 +139,27 @@ def make_step(model: Model, module: Any, inputs: tuple[Any, ...], config: Config
         return error_of_batch
 
     return train
+
+
+@contextmanager
+def blaming_inputs(refusal: Callable[[Exception], Refused]) -> Iterator[None]:
+    """For inputs of the user's choosing: models reject a wrong shape with any of these errors."""
+    try:
+        yield
+    except _WRONG_INPUTS as error:
+        raise refusal(error) from error
+
+
+def step_blaming_inputs(
+    step: Callable[[], Any], refusal: Callable[[Exception], Refused]
+) -> Callable[[], Any]:
+    def guarded() -> Any:
+        try:  # not `blaming_inputs`, which would add a microsecond to each step
+            return step()
+        except _WRONG_INPUTS as error:
+            raise refusal(error) from error
+
+    return guarded
 
 
 def explain(error: Exception, config: Config) -> None:

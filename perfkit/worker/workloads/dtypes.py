@@ -80,11 +80,11 @@ def _choose_engine() -> str:
         )
     # ARM builds start on an engine that they do not have.
     if str(backend.engine) not in engines or (platform.machine() == "aarch64" and "qnnpack" in engines):
-        backend.engine = engines[0]  # type: ignore[assignment]
+        backend.engine = engines[0]
     return str(backend.engine)
 
 
-def _quantize(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> nn.Module:
+def _quantize(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> Any:
     """Static for a model of convolutions, which have no dynamic form; otherwise dynamic."""
     if config.test == "train" or config.device != "cpu":
         raise Refused("--dtype int8 is for eval on the CPU. Use -t eval -d cpu, or another dtype.")

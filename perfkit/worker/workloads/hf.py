@@ -61,9 +61,9 @@ class Blueprint:
         with without_initialisation():
             model = self.model_class(self.settings)
         model.tie_weights()
-        if self.untied:
+        head = model.get_output_embeddings() if self.untied else None
+        if head is not None:
             # transformers 5 ties every T5's head, unless it loads one that differs.
-            head = model.get_output_embeddings()
             head.weight = type(head.weight)(head.weight.new_empty(head.weight.shape))
         return model
 
@@ -95,7 +95,7 @@ def blueprint_for(source: Source) -> Blueprint:
     model_class = next(filter(None, named), None) or transformers.MODEL_MAPPING.get(type(settings), None)
     if not isinstance(model_class, type):
         raise Refused(f"{hub_id} does not say which class runs it. Build the model in a model.py.")
-    untied = model_class.can_generate() and written.get("tie_word_embeddings") is False  # type: ignore[attr-defined]
+    untied = "t5" in settings.model_type and written.get("tie_word_embeddings") is False
     return Blueprint(hub_id, model_class, settings, untied)
 
 

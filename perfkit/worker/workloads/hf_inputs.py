@@ -144,7 +144,9 @@ def image_feed(task: ImageTask, config: Config) -> Feed:
     return dataclasses.replace(
         feed,
         items=[(sample.image, datasets.read_bytes(sample.image)) for sample in samples],
-        encode=lambda batch: {"pixel_values": torch.stack([images.decode(*item, task) for item in batch])},
+        encode=lambda batch: {
+            "pixel_values": torch.stack([images.decode(path, data, task) for path, data in batch])
+        },
     )
 
 

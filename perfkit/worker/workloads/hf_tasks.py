@@ -34,7 +34,7 @@ class Forward(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         outputs = self.model(**dict(zip(self.names, inputs)), **self.options, return_dict=True)
-        return outputs["logits"] if "logits" in outputs else next(tensors_in(outputs))  # type: ignore[no-any-return]
+        return outputs["logits"] if "logits" in outputs else next(tensors_in(outputs))
 
 
 def prepare(blueprint: Blueprint, length: int | None, config: Config) -> Callable[[Any], Workload]:

@@ -66,7 +66,7 @@ def _with_masks(images: list[Path], folder: Path) -> list[Sample]:
 
 def _class_numbers(names: list[str], data: Path, task: ImageTask) -> Mapping[str, int]:
     """Sorting the folders numbers them rightly only when every class is there, so that comes last."""
-    candidates = [
+    candidates: list[Mapping[str, int]] = [
         {line.split()[0]: number for number, line in enumerate(read_lines(data / name))}
         for name in _CLASS_LISTS
         if (data / name).is_file()

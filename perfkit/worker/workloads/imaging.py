@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from ..errors import Refused
-from . import datasets, dtypes, images, portable
+from . import assembly, datasets, dtypes, images, portable
 from .assembly import Model, assemble, cross_entropy, mean_square, preload
 from .contract import Config, Workload
 from .images import ImageTask, Sample
-from .libraries import require
-from .shapes import item_shape
+from .libraries import first_line, require
+from .shapes import describe, item_shape
 from .tensors import tensors_in
 
 
@@ -28,7 +28,22 @@ def image_workload(module: torch.nn.Module, task: ImageTask, config: Config) -> 
     shape = item_shape(config, task.shape)
     if shape[0] != task.shape[0]:
         raise Refused(f"This model takes images of {task.shape[0]} channels. Change --input-shape.")
-    task = dataclasses.replace(task, shape=shape)
+    if shape == task.shape:
+        return _on_images(module, task, config)
+
+    def refusal(error: Exception) -> Refused:
+        return Refused(
+            f"This model does not run on {describe(shape)}: {first_line(error)}. "
+            f"Leave out --input-shape for its own size, {describe(task.shape)}."
+        )
+
+    with assembly.blaming_inputs(refusal):
+        workload = _on_images(module, dataclasses.replace(task, shape=shape), config)
+    return dataclasses.replace(workload, step=assembly.step_blaming_inputs(workload.step, refusal))
+
+
+def _on_images(module: torch.nn.Module, task: ImageTask, config: Config) -> Workload:
+    shape = task.shape
     inputs = tuple(portable.values(f"images {i}", (config.batch_size, *shape)) for i in range(task.frames))
     model = Model(module, inputs, "img/s", loss=mean_square)
     if task.classes:

@@ -111,10 +111,12 @@ def fill_weights(model: nn.Module, gains: Mapping[str, float]) -> None:
                 filled.add(id(parameter))
                 std, mean = _spread(module, name, parameter)
                 fill(parameter, f"{path}.{name}", std * gain, mean * gain)
-        # Statistics of exactly 0 and 1 would hide a kernel that ignores them.
         for name, buffer in module.named_buffers(recurse=False):
             if name in ("running_mean", "running_var"):
+                # Statistics of exactly 0 and 1 would hide a kernel that ignores them.
                 fill(buffer, f"{path}.{name}", 0.1, float(name == "running_var"))
+            elif name in ("weight", "bias") and "Norm" in type(module).__name__:  # of a frozen batch norm
+                fill(buffer, f"{path}.{name}", 0.1 * gain, gain * (name == "weight"))
 
 
 def _spread(module: nn.Module, name: str, parameter: torch.Tensor) -> tuple[float, float]:

@@ -19,7 +19,6 @@ _MODES = {
     "program": ("eager", "compile", "aot"),
     "package": ("aot",),
 }
-_WRONG_INPUTS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError)
 
 
 def prepare(source: Source, config: Config) -> Callable[[], Workload]:
@@ -68,21 +67,12 @@ def _build(path: str, file_format: str, note: formats.Note, config: Config) -> W
         )
 
     is_open = file_format == "pickle" or (file_format == "torchscript" and hasattr(module, "training"))
-    try:
+    with assembly.blaming_inputs(refusal):
         if is_open and (file_format == "pickle" or config.dtype != "int8"):
             workload = assembly.assemble(assembly.Model(module, inputs), config)
         else:
             workload = _as_saved(assembly.Model(module, inputs), path, note, config)
-    except _WRONG_INPUTS as error:
-        raise refusal(error) from error
-    run = workload.step
-
-    def step() -> Any:
-        try:
-            return run()
-        except _WRONG_INPUTS as error:
-            raise refusal(error) from error
-
+    step = assembly.step_blaming_inputs(workload.step, refusal)
     mode = _MODES[file_format][0] if config.mode == "eager" else config.mode
     parameters = note.parameters or workload.parameters or None
     return dataclasses.replace(workload, step=step, mode=mode, parameters=parameters)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Any, Callable
 
@@ -31,10 +31,8 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
     from . import assembly
 
     assembly.preload(config)
-    # As under its run.py: some models read sys.argv, and some open files by relative paths.
     sys.path.insert(0, str(checkout))
-    sys.argv = [str(checkout / "run.py")]
-    os.chdir(checkout)
+    sys.argv = [str(checkout / "run.py")]  # some models parse it
 
     def lacking(error: Exception) -> Refused:
         return Refused(
@@ -50,6 +48,8 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
         raise Refused(f"{folder} defines no class Model, so TorchBench cannot run it. Pick another model.")
 
     def build() -> Workload:
+        # TorchBench only warns of a conversion that it could not make, and the record would then be wrong.
+        warnings.filterwarnings("error", r".*doesn't (support cast|cast|have submodule)")
         try:
             benchmark = model_class(
                 test=config.test,
@@ -59,10 +59,14 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
             )
         except (ImportError, FileNotFoundError) as error:
             raise lacking(error) from error
-        except NotImplementedError as error:
-            raise Unsupported(
-                f"torchbench:{name} cannot run with these settings: {first_line(error)}."
-            ) from error
+        except (UserWarning, RuntimeError) as error:
+            if isinstance(error, UserWarning) or "doesn't support `fx_int8`" in str(error):
+                cause = "TorchBench cannot convert it. Leave out --dtype and --channels-last"
+            elif isinstance(error, NotImplementedError):
+                cause = first_line(error)
+            else:
+                raise
+            raise Unsupported(f"torchbench:{name} cannot run with these settings: {cause}.") from error
         if config.mode == "jit":
             assembly.settle(benchmark.invoke, config)
         return _workload(name, benchmark)

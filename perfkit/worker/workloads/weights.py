@@ -13,9 +13,10 @@ from .assembly import count_parameters
 from .contract import Config
 
 # A convolution gets less than a ReLU takes away, so a model that we have never seen shrinks towards its
-# biases and does not overflow. The first line keeps deep stacks of residual blocks from growing.
+# biases and does not overflow. The first lines keep deep stacks of residual blocks from growing.
 LIBRARY_GAINS = {
     r"layer\d\.\d+\.bn3:|branches\.\d\.\d\.bn2:|fuse_layers\..*:BatchNorm2d": 0.35,
+    r"\.f\.c\.1:|\.b\d+\.conv3\.bn:": 0.35,  # RegNet, in torchvision and in timm
     r"(SelfAttention|EncDecAttention)\.q:": 0.125,  # T5 does not scale its attention scores
     r":Conv2d$": 1.25,
 }
