@@ -1,0 +1,1 @@
+"""Pure functions of records: metrics, findings, comparison and frames."""

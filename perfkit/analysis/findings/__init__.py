@@ -1,0 +1,43 @@
+"""Findings: plain sentences, each with its evidence and the next thing to try.
+
+Every module of this package has `find(record: Record) -> Iterable[Finding]`, and is found by being here.
+"""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from perfkit.record.run import Record
+
+# error: the run or a check failed. warning: time is being lost, or a number may mislead.
+# note: a limit of the machine or the method, which says nothing against the workload.
+Severity = Literal["error", "warning", "note"]
+_RANK = {"error": 0, "warning": 1, "note": 2}
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    seen: str  # what was seen, with its numbers
+    advice: str = ""
+    share: float | None = None  # of the step that is at stake
+
+    @property
+    def message(self) -> str:
+        return f"{self.seen} {self.advice}".strip()
+
+
+def findings_of(record: Record) -> list[Finding]:
+    """The gravest first, and among equals the one with most of the step at stake."""
+    found = [finding for find in _rules() for finding in find(record)]
+    return sorted(found, key=lambda finding: (_RANK[finding.severity], -(finding.share or 0)))
+
+
+@functools.cache
+def _rules() -> list[Callable[[Record], Iterable[Finding]]]:
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    return [importlib.import_module(f"{__name__}.{name}").find for name in names]

@@ -1,0 +1,106 @@
+"""A run's times and memory. With several processes, each figure is the median of theirs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from perfkit.record.run import TTFB_PHASES, Phase, Process, Record
+
+
+@dataclass(frozen=True)
+class Metrics:
+    ttfb_s: float | None
+    build_s: float | None
+    peak_rss_bytes: int | None
+    children_rss_bytes: int | None
+    device_peak_bytes: int | None
+    latency_s: float | None  # the median step; for a command, its elapsed time
+    p90_s: float | None
+    spread: float | None  # the interquartile range over the median
+    throughput: float | None  # in `record.built.unit`
+    steps: int
+    threads: int | None
+
+
+def metrics_of(record: Record) -> Metrics:
+    phases = [phase for process in record.processes for phase in process.phases]
+    timings = sorted(seconds for process in record.processes for seconds in step_seconds(process))
+    latency_s = median(process_latencies(record))
+    spread = None
+    if len(timings) > 2 and latency_s:
+        spread = (quantile(timings, 0.75) - quantile(timings, 0.25)) / latency_s
+    torch = record.software.torch
+    return Metrics(
+        ttfb_s=median(_ttfb_s(process) for process in record.processes),
+        build_s=phase_seconds(record, "build"),
+        peak_rss_bytes=_largest(phase.peak_rss_bytes for phase in phases),
+        children_rss_bytes=_largest(phase.children_rss_bytes for phase in phases),
+        device_peak_bytes=_largest(phase.device_peak_bytes for phase in phases),
+        latency_s=latency_s,
+        p90_s=quantile(timings, 0.9) if len(timings) > 1 else None,
+        spread=spread,
+        throughput=_throughput(record, latency_s),
+        steps=sum(phase.steps or 0 for phase in phases if phase.name == "steady" and phase.finished),
+        threads=(torch.threads if torch else None) or record.case.threads,
+    )
+
+
+def step_seconds(process: Process) -> list[float]:
+    """Seconds per step of each steady block. A command is one step, if it ran to a good end."""
+    finished = [phase for phase in process.phases if phase.finished]
+    whole = [phase.seconds for phase in finished if phase.name == "total" and not process.failure]
+    steady = [seconds for phase in finished if phase.name == "steady" for seconds in phase.timings]
+    return steady or [seconds for seconds in whole if seconds is not None]
+
+
+def process_latencies(record: Record) -> list[float]:
+    """One median for each process: the unit of evidence in a comparison."""
+    medians = (median(step_seconds(process)) for process in record.processes)
+    return [seconds for seconds in medians if seconds is not None]
+
+
+def phases_named(process: Process, name: str) -> list[Phase]:
+    return [phase for phase in process.phases if phase.name == name and phase.finished]
+
+
+def phase_seconds(record: Record, name: str) -> float | None:
+    return median(_seconds(process, name) for process in record.processes)
+
+
+def block_calls(phase: Phase) -> list[int]:
+    return [min(phase.calls, (phase.steps or 0) - i * phase.calls) for i in range(len(phase.timings))]
+
+
+def median(values: Iterable[float | None]) -> float | None:
+    present = sorted(value for value in values if value is not None)
+    return quantile(present, 0.5) if present else None
+
+
+def quantile(ordered: Sequence[float], share: float) -> float:
+    position = (len(ordered) - 1) * share
+    below = int(position)
+    if below == position:
+        return ordered[below]
+    return ordered[below] + (ordered[below + 1] - ordered[below]) * (position - below)
+
+
+def _seconds(process: Process, name: str) -> float | None:
+    known = [phase.seconds for phase in phases_named(process, name) if phase.seconds is not None]
+    return sum(known) if known else None
+
+
+def _ttfb_s(process: Process) -> float | None:
+    """The sum leaves out perfkit's own pauses between the phases."""
+    parts = [_seconds(process, name) for name in TTFB_PHASES]
+    return None if None in parts else sum(part or 0 for part in parts)
+
+
+def _throughput(record: Record, latency_s: float | None) -> float | None:
+    built = record.built
+    if not (latency_s and built.unit and built.items_per_step):
+        return None
+    rate = built.items_per_step / latency_s
+    return 1 / rate if built.unit.startswith("s/") else rate
+
+
+def _largest(values: Iterable[int | None]) -> int | None:
+    return max((value for value in values if value is not None), default=None)

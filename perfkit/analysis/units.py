@@ -1,0 +1,55 @@
+"""Numbers as people read them: three digits and a unit. What is missing is a dash, never 0."""
+
+MISSING = "-"
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    size = abs(value)
+    if size >= 99.95 or value == 0:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}".rstrip(".")
+
+
+def scaled(value: float | None, unit: str = "") -> str:
+    """12,345,678 is `12.3 M`; with the unit FLOP/s, `12.3 MFLOP/s`."""
+    if value is None:
+        return MISSING
+    for prefix, size in (("E", 1e18), ("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(value) >= size * 0.9995 and (unit or prefix != "k"):
+            return f"{figure(value / size)} {prefix}{unit}"
+    return f"{f'{value:,.0f}' if value == int(value) else figure(value)} {unit}".strip()
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if abs(seconds) >= size * 0.9995 or seconds == 0:
+            return f"{figure(seconds / size)} {unit}"
+    return f"{figure(seconds * 1e9)} ns"
+
+
+def memory(size_bytes: float | None) -> str:
+    if size_bytes is None:
+        return MISSING
+    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if abs(size_bytes) >= size:
+            return f"{figure(size_bytes / size)} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return MISSING
+    digits = 0 if abs(share) >= 0.0995 or share == 0 else 1 if abs(share) >= 0.00995 else 2
+    return "<0.01%" if 0 < share < 0.00005 else f"{share:.{digits}%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def listed(words: list[str] | tuple[str, ...], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)

@@ -1,0 +1,1 @@
+"""One thin module for each command, with a function called `command`."""

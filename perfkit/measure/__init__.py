@@ -1,0 +1,1 @@
+"""The supervisor: it launches workloads, attaches perf, and journals what happens."""

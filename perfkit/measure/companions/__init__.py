@@ -1,0 +1,30 @@
+"""The supervisor's half of an extra pass, for those that need one.
+
+A module here has the name of its pass in worker/extras, and a subclass of `Companion` as `COMPANION`.
+"""
+
+from typing import Any
+
+from perfkit.perf.binary import Perf
+from perfkit.record.run import Record
+
+
+class Companion:
+    """Its methods do not raise: a pass that fails must not take the run with it."""
+
+    def __init__(self, perf: Perf | None, record: Record, pid: int) -> None:
+        """`record` is the run's header: its case, method, machine and counting."""
+        self.perf = perf
+        self.record = record
+        self.pid = pid
+
+    def start(self) -> dict[str, Any]:
+        """Runs before the worker's half, and returns options for it."""
+        return {}
+
+    def result(self, from_worker: dict[str, Any]) -> dict[str, Any]:
+        """`from_worker` has `data` or `error`. What is returned replaces either."""
+        return {}
+
+    def close(self) -> None:
+        """Always runs, even when the worker died."""

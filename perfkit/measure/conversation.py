@@ -1,0 +1,79 @@
+"""The supervisor's side of the talk with a worker."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+from perfkit.measure.companions import Companion
+from perfkit.measure.journal import Entry, Journal
+from perfkit.measure.perfs import Perfs
+from perfkit.measure.watch import Session, Watch
+
+
+class Conversation:
+    """Journals each message, and answers it. The worker waits meanwhile, outside any phase."""
+
+    def __init__(
+        self, journal: Journal, session: Session, perfs: Perfs, watch: Watch, pid: int, job: dict[str, Any]
+    ) -> None:
+        self._journal = journal
+        self._session = session
+        self._perfs = perfs
+        self._watch = watch
+        self._pid = pid
+        self._job = job
+        self._companion: Companion | None = None
+
+    def hold(self, receive: Callable[[Watch], Entry | None], send: Callable[[Entry], None]) -> bool:
+        """False when the worker ended, or had to be ended, before it was done."""
+        try:
+            while message := receive(self._watch):
+                self._perfs.drop_fifos()
+                if message["kind"] == "done":
+                    return True
+                send(self._answer(message))
+            return False
+        finally:
+            if self._companion:
+                self._companion.close()
+
+    def _answer(self, message: Entry) -> dict[str, Any]:
+        kind = message["kind"]
+        if kind == "begin":
+            name, number = message["name"], message["pass_number"]
+            has_perf = f"{name}.{number}" in self._perfs.slots
+            self._watch.begin(name, number, has_perf=has_perf, left_s=self._left_s(message))
+            return {}
+        if kind == "extra_end" and self._companion:
+            message |= self._companion.result(message)
+            self._companion.close()
+            self._companion = None
+        self._journal.add(message)
+        if kind == "measured":
+            self._watch.sample()
+            self._watch.enter("collecting")
+            self._perfs.collect()
+        elif kind == "extra_begin":
+            self._watch.enter(message["name"])
+            self._companion = _companion(message["name"], self._session, self._journal, self._pid)
+            return self._companion.start() if self._companion else {}
+        return {}
+
+    def _left_s(self, begin: Entry) -> float | None:
+        if "expected_s" not in begin:
+            return None
+        passes = self._job["passes"]
+        if begin["name"] == "steady":
+            return float(begin["expected_s"] * (passes - begin["pass_number"]))
+        steady = self._job["steady"]
+        pass_s = max(steady["seconds"], (steady["steps"] or steady["least_steps"]) * begin["step_s"])
+        return float(begin["expected_s"] + passes * pass_s)
+
+
+def _companion(name: str, session: Session, journal: Journal, pid: int) -> Companion | None:
+    module = f"perfkit.measure.companions.{name}"
+    if importlib.util.find_spec(module) is None:
+        return None
+    companion: Companion = importlib.import_module(module).COMPANION(session.perf, journal.header.record, pid)
+    return companion

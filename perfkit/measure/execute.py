@@ -1,0 +1,203 @@
+"""Carrying out a plan on this machine."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.measure.command import measure_command
+from perfkit.measure.header import Headers
+from perfkit.measure.journal import Journal
+from perfkit.measure.plan import Plan, case_key
+from perfkit.measure.prepare import Prepared, Preparer
+from perfkit.measure.progress import Observer, Progress
+from perfkit.measure.replay import replay
+from perfkit.measure.resume import Earlier
+from perfkit.measure.stop import Stop
+from perfkit.measure.supervise import Worker
+from perfkit.measure.turns import machine_lock, turn
+from perfkit.measure.watch import Session
+from perfkit.record.run import Record
+from perfkit.record.storage import point_latest, prepare_folder, save_record
+
+
+@dataclass(frozen=True)
+class Outcome:
+    paths: tuple[Path, ...]  # the plan's records, in its order, with those that a sweep kept
+    interrupted: bool = False
+
+
+@dataclass
+class _Slot:
+    """One case on its way to a record."""
+
+    prepared: Prepared
+    key: str
+    path: Path | None = None
+    journal: Journal | None = None
+
+    @property
+    def processes(self) -> int:
+        return len(self.journal.processes) if self.journal else 0
+
+
+def execute(plan: Plan, observer: Observer) -> Outcome:
+    """Raises PerfkitError for a wrong plan, before any long work."""
+    slots = _slots(plan)
+    prepare_folder(Path(plan.out))
+    with Stop() as stop, contextlib.ExitStack() as held:
+        if plan.resume:
+            keys = hashlib.sha256(" ".join(sorted(slot.key for slot in slots)).encode()).hexdigest()[:12]
+            lock = str(Path(plan.out, f".sweep-{keys}.lock"))
+            held.enter_context(
+                turn(lock, stop, lambda: observer.notice("Waiting for this sweep's other run."))
+            )
+        return _Execution(plan, slots, observer, stop).run()
+
+
+def finished_cases(plan: Plan) -> list[Path | None]:
+    """For each case, the record that resuming would keep. It checks the plan, and changes nothing."""
+    earlier = Earlier(plan, Headers(plan).machine.host)
+    return [earlier.finished(slot.key, slot.prepared) for slot in _slots(plan)]
+
+
+def _slots(plan: Plan) -> list[_Slot]:
+    preparer = Preparer()
+    return [_Slot(preparer.prepare(case), case_key(case, plan.method)) for case in plan.cases]
+
+
+class _Execution:
+    def __init__(self, plan: Plan, slots: list[_Slot], observer: Observer, stop: Stop) -> None:
+        self._plan = plan
+        self._slots = slots
+        self._observer = observer
+        self._stop = stop
+        self._headers = Headers(plan)
+        self._worker: Worker | None = None
+        self._worker_start: object = None
+        self._started = time.monotonic()
+        self._process_seconds: list[float] = []
+
+    def run(self) -> Outcome:
+        self._resume()
+        try:
+            # Round by round, so that a machine's drift favours no case.
+            for round_number in range(self._plan.method.repeat):
+                for slot in self._slots:
+                    if slot.path is None and slot.processes == round_number and not self._stop.signal:
+                        self._take_turn(slot)
+                self._close_worker()  # each repeat needs a process of its own
+        finally:
+            self._close_worker()
+        for slot in self._slots:
+            if slot.path is None and slot.journal and not self._plan.resume:
+                self._save(slot)
+        return Outcome(tuple(slot.path for slot in self._slots if slot.path), bool(self._stop.signal))
+
+    def _resume(self) -> None:
+        earlier = Earlier(self._plan, self._headers.machine.host)
+        for slot in self._slots:
+            slot.path = earlier.finished(slot.key, slot.prepared)
+            slot.journal = earlier.take_journal(slot.key, slot.prepared)
+        if kept := sum(slot.path is not None for slot in self._slots):
+            self._observer.notice(f"Resuming: {kept} of {len(self._slots)} cases are finished already.")
+        for slot in self._slots:
+            if slot.path is None and slot.processes:
+                self._save_if_over(slot)
+
+    def _take_turn(self, slot: _Slot) -> None:
+        waiting = "Another perfkit is measuring on this machine. Waiting for it to finish."
+        with turn(machine_lock(), self._stop, lambda: self._observer.notice(waiting)):
+            if self._stop.signal:
+                return
+            started = time.monotonic()
+            self._measure(slot, started)
+            self._process_seconds.append(time.monotonic() - started)
+        if not self._stop.signal:
+            self._save_if_over(slot)
+
+    def _measure(self, slot: _Slot, started: float) -> None:
+        prepared = slot.prepared
+
+        def show(phase: str, left_s: float | None) -> None:
+            self._show(prepared.case.workload, phase, left_s, time.monotonic() - started)
+
+        show("probing", None)
+        session = Session(self._observer, self._stop, self._headers.probed(prepared)[0], show)
+        slot.journal = slot.journal or Journal.create(
+            Path(self._plan.out), self._headers.header(prepared, slot.key)
+        )
+        slot.journal.begin_process()
+        if problem := prepared.memory_problem():
+            slot.journal.add({"kind": "failure", "cause": "refused", "message": problem})
+            return
+        if self._plan.method.sync:
+            os.sync()
+        if prepared.case.kind == "command":
+            measure_command(prepared, slot.journal, session)
+        else:
+            self._worker_for(prepared, session).measure(prepared, slot.journal, session)
+
+    def _worker_for(self, prepared: Prepared, session: Session) -> Worker:
+        case = prepared.case
+        start = (prepared.program, prepared.env, case.cpus, case.interop_threads)
+        if self._worker is None or not self._worker.alive or start != self._worker_start:
+            self._close_worker()
+            self._worker = Worker(prepared, session, shared=self._plan.share_worker)
+            self._worker_start = start
+        return self._worker
+
+    def _close_worker(self) -> None:
+        if self._worker:
+            self._worker.close()
+
+    def _save_if_over(self, slot: _Slot) -> None:
+        assert slot.journal
+        record = replay(slot.journal)
+        failure = record.failure
+        if failure and failure.cause == "refused" and len(self._slots) == 1 and not self._plan.resume:
+            slot.journal.remove()
+            raise PerfkitError(failure.message)
+        if failure or slot.processes >= self._plan.method.repeat:
+            self._save(slot, record)
+
+    def _save(self, slot: _Slot, record: Record | None = None) -> None:
+        assert slot.journal
+        record = record or replay(slot.journal)
+        try:
+            slot.path = save_record(record, Path(self._plan.out))
+            point_latest(slot.path)
+        except OSError as error:
+            slot.path = self._rescue(record, error)
+        slot.journal.remove()
+        slot.journal = None
+        self._observer.saved(slot.path)
+
+    def _rescue(self, record: Record, error: OSError) -> Path:
+        problem = f"The record cannot be written to {self._plan.out}: {error.strerror}."
+        try:
+            path = save_record(record, Path(tempfile.mkdtemp(prefix="perfkit-rescued-")))
+        except OSError:
+            raise PerfkitError(
+                f"{problem} Free some space; `perfkit report` then recovers what it can."
+            ) from None
+        self._observer.notice(f"{problem} It is in {path} instead.")
+        return path
+
+    def _show(self, title: str, phase: str, left_s: float | None, process_s: float) -> None:
+        repeat = self._plan.method.repeat
+        total = repeat * len(self._slots)
+        done = sum(repeat if slot.path else slot.processes for slot in self._slots)
+        done = max(0, done - (phase != "probing"))  # the process in flight has begun its journal
+        if self._process_seconds:
+            usual_s = sum(self._process_seconds) / len(self._process_seconds)
+            left_s = (max(0, usual_s - process_s) if left_s is None else left_s) + (
+                total - done - 1
+            ) * usual_s
+        elif left_s is not None:
+            left_s += (total - done - 1) * (process_s + left_s)
+        self._observer.progress(Progress(title, phase, done, total, time.monotonic() - self._started, left_s))

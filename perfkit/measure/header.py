@@ -1,0 +1,74 @@
+"""All that a record says before its first process starts."""
+
+import dataclasses
+import datetime
+import os
+
+from perfkit._version import VERSION
+from perfkit.measure.journal import Header, owner_of
+from perfkit.measure.machine import describe, gather, usable_cpus
+from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import Prepared
+from perfkit.perf.binary import Perf
+from perfkit.perf.cores import CoreNotes
+from perfkit.perf.events import expand
+from perfkit.perf.probe import probe
+from perfkit.record.machine import Counting, Software
+from perfkit.record.reproduce import command_line
+from perfkit.record.run import Built, Record
+from perfkit.record.scrub import Scrubber, local_identity
+from perfkit.record.storage import run_name
+
+
+class Headers:
+    """Describes the machine once for a plan, and probes its counters once for each set of CPUs."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.machine = describe(gather(), plan.method.label)
+        self._plan = plan
+        self._identity = local_identity()
+        self._notes = CoreNotes(self.machine)
+        self._events = expand(plan.method.events, self.machine.arch, self._notes.sets)
+        self._probed: dict[str | None, tuple[Perf | None, Counting]] = {}
+
+    def probed(self, prepared: Prepared) -> tuple[Perf | None, Counting]:
+        if prepared.case.cpus not in self._probed:
+            found = probe(self._events, prepared.cpus, multiplex=self._plan.method.multiplex)
+            self._probed[prepared.case.cpus] = found
+        return self._probed[prepared.case.cpus]
+
+    def header(self, prepared: Prepared, key: str) -> Header:
+        case, method, interpreter, source = (
+            prepared.case,
+            self._plan.method,
+            prepared.interpreter,
+            prepared.source,
+        )
+        counting = self.probed(prepared)[1]
+        started = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+        scrubber = Scrubber(self._identity, env=case.env, keep=method.label)
+        name = scrubber.text(os.path.basename(case.command[0] if case.command else case.workload))
+        settings = [case.test, case.device] if case.kind == "model" else []
+        record = Record(
+            run=run_name(name.removesuffix(".py"), settings, started),
+            started=started,
+            perfkit_version=VERSION,
+            status="interrupted",
+            case=case,
+            method=method,
+            reproduce=command_line(case, method),
+            key=key,
+            machine=dataclasses.replace(
+                self.machine,
+                usable_cpus=usable_cpus(prepared.cpus),
+                core=self._notes.describe(event.name for event in counting.events),
+            ),
+            counting=counting,
+            software=Software(
+                python=interpreter.version if interpreter else "",
+                torch_stamp=interpreter.torch_stamp if interpreter else "",
+                environment=prepared.steering_variables(),
+            ),
+            built=Built(source.origin, source.digest) if source else Built("command", unit=""),
+        )
+        return Header(record, self._identity, owner_of(os.getpid()), self._plan.resume)

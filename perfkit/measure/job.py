@@ -1,0 +1,53 @@
+"""What a worker is told to do for one process of a case."""
+
+import dataclasses
+import math
+from typing import Any
+
+from perfkit.measure.journal import Journal
+from perfkit.measure.perfs import Perfs
+from perfkit.measure.prepare import Prepared
+
+WARMUP_S = 2.0
+STEADY_S = 5.0
+_LEAST_STEADY_STEPS = 5
+_MOST_TIMINGS = 2000
+_MOST_WARMUP_TIMINGS = 64
+
+
+def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> dict[str, Any]:
+    assert prepared.source and prepared.config
+    method, counting = journal.header.record.method, journal.header.record.counting
+    extras = dict(method.extras) if len(journal.processes) == 1 else {}  # once a run is enough
+    passes = len(counting.passes)
+    steady_s = STEADY_S if method.min_time is None else method.min_time
+    encodings = {event.name: event.encodings for event in counting.events if event.encodings}
+    return {
+        "source": dataclasses.asdict(prepared.source),
+        "config": dataclasses.asdict(prepared.config),
+        "threads": prepared.case.threads,
+        "interop_threads": prepared.case.interop_threads,
+        "plugins": prepared.case.plugin,
+        "launched": None,
+        "fifos": perfs.fifos(),
+        "last_phase": method.last_phase,
+        "passes": passes,
+        "warmup": {
+            "steps": method.warmup,
+            "seconds": min(WARMUP_S, steady_s),
+            "least_steps": 1,
+            "most_timings": _MOST_WARMUP_TIMINGS,
+        },
+        "steady": {
+            "steps": method.iterations,
+            "seconds": 0 if method.iterations else steady_s / passes,
+            "least_steps": max(2, math.ceil(_LEAST_STEADY_STEPS / passes)),
+            # Shared between the processes, so that `-r` does not swell the record.
+            "most_timings": _MOST_TIMINGS // passes // min(method.repeat, 10),
+        },
+        "fingerprint": extras.pop("fingerprint", None) is not None,
+        "extras": extras,
+        "encodings": [
+            {name: encodings[name] for name in names if name in encodings} for names in counting.passes
+        ],
+    }

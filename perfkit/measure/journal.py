@@ -1,0 +1,106 @@
+"""The journal of a run in progress: enough on disk, at every moment, to make a record from."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perfkit.record.codec import decode, encode
+from perfkit.record.run import Record
+from perfkit.record.scrub import Identity
+from perfkit.record.storage import write_atomically
+
+FOLDER = ".journal"
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Header:
+    record: Record  # all that is known before the first process
+    identity: Identity
+    owner: str
+    resumable: bool
+
+
+class Journal:
+    """One file of entries for each process. A full disk costs the safety, but not the run."""
+
+    def __init__(self, folder: Path, header: Header) -> None:
+        self.folder = folder
+        self.header = header
+        self.processes: list[list[Entry]] = []
+
+    @classmethod
+    def create(cls, out: Path, header: Header) -> "Journal":
+        journal = cls(out / FOLDER / header.record.run, header)
+        with contextlib.suppress(OSError):
+            journal.folder.mkdir(parents=True)
+            write_atomically(journal.folder / "header", json.dumps(encode(header)))
+        return journal
+
+    def begin_process(self) -> None:
+        self.processes.append([])
+
+    def add(self, entry: Entry, *, durable: bool = False) -> None:
+        self.processes[-1].append(entry)
+        path = self.folder / f"{len(self.processes) - 1}.log"
+        with contextlib.suppress(OSError), open(path, "a", encoding="utf-8") as file:
+            file.write(json.dumps(entry) + "\n")
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def perf_output(self, slot: str, process: int | None = None) -> Path:
+        number = len(self.processes) - 1 if process is None else process
+        return self.folder / f"{number}.{slot}.perf"
+
+    def drop_unfinished(self) -> None:
+        """Forget the process that was in flight, so that it can be run again."""
+        while self.processes and not _has_ended(self.processes[-1]):
+            self.processes.pop()
+            for path in self.folder.glob(f"{len(self.processes)}.*"):
+                path.unlink()
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            self.folder.parent.rmdir()
+
+
+def journals_in(out: Path) -> Iterator[Journal]:
+    for path in sorted(out.glob(f"{FOLDER}/*/header")):
+        with contextlib.suppress(OSError, ValueError):
+            journal = Journal(path.parent, decode(Header, json.loads(path.read_text(encoding="utf-8"))))
+            while (log := journal.folder / f"{len(journal.processes)}.log").exists():
+                journal.processes.append(_entries(log))
+            yield journal
+
+
+def owner_of(pid: int) -> str:
+    """Names a process across reuse of its number and across reboots. Empty once it has ended."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+    except OSError:
+        return ""
+    return "" if fields[0] == "Z" else f"{pid} {fields[19]} {boot}"
+
+
+def is_alive(owner: str) -> bool:
+    return bool(owner) and owner_of(int(owner.split()[0])) == owner
+
+
+def _entries(log: Path) -> list[Entry]:
+    entries = []
+    with contextlib.suppress(ValueError):  # a kill may have cut the last line
+        for line in log.read_bytes().splitlines():
+            entries.append(json.loads(line))
+    return entries
+
+
+def _has_ended(entries: list[Entry]) -> bool:
+    return any(entry["kind"] == "exit" and not entry["interrupted"] for entry in entries)

@@ -1,0 +1,141 @@
+"""Describing a machine from the text of its /proc and /sys, gathered here or by collect.sh."""
+
+import contextlib
+import glob
+import hashlib
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from perfkit.record.machine import Machine
+
+_CPU0 = "sys/devices/system/cpu/cpu0"
+_FILES = {
+    "cpuinfo": "proc/cpuinfo",
+    "meminfo": "proc/meminfo",
+    "os-release": "etc/os-release",
+    "model": "proc/device-tree/model",
+    "product": "sys/class/dmi/id/product_name",
+    "compatible": "proc/device-tree/compatible",
+    "cpu-compatible": "proc/device-tree/cpus/cpu@0/compatible",
+    "governor": f"{_CPU0}/cpufreq/scaling_governor",
+    "max-khz": f"{_CPU0}/cpufreq/cpuinfo_max_freq",
+}
+_ID_KEYS = (
+    *("mvendorid", "marchid", "mimpid", "uarch"),
+    *("vendor_id", "cpu family", "model", "CPU implementer", "CPU part"),
+)
+_VECTOR_FLAGS = {"avx512f": "AVX-512", "avx2": "AVX2", "sse2": "SSE2", "sve": "SVE", "asimd": "NEON"}
+_NOTABLE_FLAGS = re.compile(r"avx.*|amx.*|fma|f16c|sse4_2|asimd.*|sve.*|bf16|i8mm")
+
+
+def gather(top: Path = Path("/")) -> dict[str, str]:
+    facts = {name: _text(top / path) for name, path in _FILES.items()}
+    system = os.uname()
+    facts |= {"arch": system.machine, "kernel": system.release, "identity": _identity(top)}
+    for node in (*top.glob("proc/device-tree/*pmu*"), *top.glob("proc/device-tree/soc/*pmu*")):
+        if "riscv,pmu" in _text(node / "compatible"):
+            with contextlib.suppress(OSError):
+                lines = [f"{path.name} {path.read_bytes().hex()}" for path in sorted(node.glob("riscv,*"))]
+                facts["pmu-node"] = "\n".join(["present", *lines])
+    gpus = [
+        re.search(r"Model:\s*(.*)", _text(path)) for path in top.glob("proc/driver/nvidia/gpus/*/information")
+    ]
+    drivers = [path.resolve().name for path in top.glob("sys/class/drm/renderD*/device/driver")]
+    facts["gpus"] = "\n".join([gpu[1] for gpu in gpus if gpu] or drivers)
+    return facts
+
+
+def describe(facts: Mapping[str, str], label: str | None = None) -> Machine:
+    cpuinfo = _fields(facts.get("cpuinfo", ""), ":")
+    release = {key: value.strip("\"'") for key, value in _fields(facts.get("os-release", ""), "=").items()}
+    memory = _fields(facts.get("meminfo", ""), ":")
+    flags = (cpuinfo.get("flags") or cpuinfo.get("Features") or "").split()
+    isa = cpuinfo.get("isa") or " ".join(flag for flag in flags if _NOTABLE_FLAGS.fullmatch(flag))
+    cpu = cpuinfo.get("model name") or cpuinfo.get("uarch", "")
+    model = facts.get("model") or facts.get("product") or cpu or facts.get("arch", "")
+    short_hash = hashlib.sha256(facts.get("identity", "").encode()).hexdigest()[:4]
+    node = facts.get("pmu-node")
+    max_khz = _number(facts.get("max-khz", ""))
+    return Machine(
+        host=label or (f"{model} {short_hash}" if model and facts.get("identity") else model),
+        model=model,
+        cpu=cpu,
+        arch=facts.get("arch", ""),
+        isa=isa,
+        vector=_vector(isa, flags),
+        core_ids={key: cpuinfo[key] for key in _ID_KEYS if key in cpuinfo},
+        compatible=(*facts.get("compatible", "").split(), *facts.get("cpu-compatible", "").split()),
+        pmu_node=dict(re.findall(r"^(\S+) ([0-9a-f]*)$", node, re.MULTILINE)) if node else None,
+        cpus=len(re.findall(r"^processor\s*:", facts.get("cpuinfo", ""), re.MULTILINE)) or None,
+        max_mhz=max_khz / 1000 if max_khz else None,
+        governor=facts.get("governor", ""),
+        memory_bytes=_kibibytes(memory.get("MemTotal")),
+        swap_bytes=_kibibytes(memory.get("SwapTotal")),
+        kernel=facts.get("kernel", ""),
+        os=release.get("PRETTY_NAME", ""),
+        distro=f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".strip().lower(),
+        gpus=tuple(facts.get("gpus", "").splitlines()),
+    )
+
+
+def usable_cpus(pinned: set[int] | None) -> int:
+    count = len(pinned or os.sched_getaffinity(0))
+    quota = re.fullmatch(r"(\d+) (\d+)", _text(Path("/sys/fs/cgroup/cpu.max")))
+    return min(count, math.ceil(int(quota[1]) / int(quota[2]))) if quota else count
+
+
+def available_bytes() -> int | None:
+    free = _kibibytes(_fields(_text(Path("/proc/meminfo")), ":").get("MemAvailable"))
+    limit = _number(_text(Path("/sys/fs/cgroup/memory.max")))
+    return min(filter(None, (free, limit)), default=None)
+
+
+def oom_kills() -> int:
+    return _number(_fields(_text(Path("/proc/vmstat")), " ").get("oom_kill", "")) or 0
+
+
+def _vector(isa: str, flags: list[str]) -> str:
+    if not isa.startswith("rv"):
+        return next((name for flag, name in _VECTOR_FLAGS.items() if flag in flags), "")
+    letters, *extensions = isa[4:].split("_")
+    if "xtheadvector" in extensions:
+        return "XTheadVector"
+    return "RVV" if "v" in letters or any(name.startswith("zve") for name in extensions) else ""
+
+
+def _identity(top: Path) -> str:
+    """Boards flashed from one image share a name and a machine-id, but not a serial or a MAC address."""
+    cards = sorted(glob.glob(f"{top}/sys/class/net/*/device"))
+    fixed = [Path(card).parent for card in cards if _text(Path(card).parent / "addr_assign_type") == "0"]
+    files = [
+        top / "etc/machine-id",
+        top / "proc/device-tree/serial-number",
+        *(c / "address" for c in fixed[:1]),
+    ]
+    return " ".join([os.uname().nodename, *map(_text, files)])
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_bytes().replace(b"\0", b" ").decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _fields(text: str, separator: str) -> dict[str, str]:
+    """The first value of each key."""
+    parts = (line.partition(separator) for line in reversed(text.splitlines()))
+    return {key.strip(): value.strip() for key, found, value in parts if found}
+
+
+def _number(text: str) -> int | None:
+    match = re.match(r"[0-9]{1,20}", text)
+    return int(match[0]) if match else None
+
+
+def _kibibytes(text: str | None) -> int | None:
+    number = _number(text or "")
+    return None if number is None else number * 1024

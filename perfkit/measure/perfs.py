@@ -1,0 +1,66 @@
+"""The perfs of one process: one for each phase and pass, of which only one counts at a time."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfkit.measure.journal import Journal
+from perfkit.perf.attached import AttachedPerf, stat_arguments
+from perfkit.perf.binary import Perf
+
+
+class Perfs:
+    """A slot is a phase and a pass, such as `steady.1`."""
+
+    def __init__(self, perf: Perf | None, journal: Journal, slots: Sequence[str], pid: int) -> None:
+        self.slots = slots
+        self._journal = journal
+        self._attached: dict[str, AttachedPerf] = {}
+        self._scratch: Path | None = None
+        passes = journal.header.record.counting.passes
+        if perf is None or not passes[0]:
+            return
+        try:
+            # Not the output folder: a network or FAT file system has no FIFOs.
+            self._scratch = Path(tempfile.mkdtemp(prefix="perfkit-"))
+            for slot in slots:
+                arguments = stat_arguments(passes[int(slot.partition(".")[2])], journal.perf_output(slot))
+                self._attached[slot] = AttachedPerf(perf, arguments, pid, self._scratch / slot)
+        except OSError as error:
+            self._warn(f"perf could not be started: {error}.")
+        for attached in self._attached.values():
+            attached.tell("disable")
+
+    def fifos(self) -> dict[str, list[str]]:
+        return {slot: attached.fifos for slot, attached in self._attached.items()}
+
+    def enable(self, slot: str) -> None:
+        if slot in self._attached:
+            self._attached[slot].tell("enable")
+
+    def drop_fifos(self) -> None:
+        """Once every end is open the names are not needed, and a kill would leave them behind."""
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._scratch = None
+
+    def collect(self) -> None:
+        for attached in self._attached.values():
+            attached.interrupt()
+        outputs = dict.fromkeys(self._attached, "")
+        for slot, attached in self._attached.items():
+            attached.finish()
+            with contextlib.suppress(OSError):
+                outputs[slot] = self._journal.perf_output(slot).read_text(errors="replace")
+            if ";" not in outputs[slot]:
+                cause = attached.complaint or "it was killed, or the disk is full"
+                self._warn(f"A perf wrote no counts ({cause}), so its phase has none.")
+        if outputs:
+            self._journal.add({"kind": "perf", "outputs": outputs})
+        self._attached = {}
+        self.drop_fifos()
+
+    def _warn(self, message: str) -> None:
+        self._journal.add({"kind": "warning", "message": message})

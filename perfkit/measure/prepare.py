@@ -1,0 +1,113 @@
+"""Checking a case against this machine before any long work, and finding what it needs to start."""
+
+import dataclasses
+import importlib
+import os
+import re
+import shutil
+from dataclasses import dataclass
+
+from perfkit.errors import PerfkitError, nearest
+from perfkit.measure.interpreter import Interpreter, find_interpreter
+from perfkit.measure.machine import available_bytes
+from perfkit.perf.cpus import parse_cpus
+from perfkit.record.case import Case
+from perfkit.worker.errors import Refused
+from perfkit.worker.workloads.contract import Config, Source
+
+# torch's own device types, and those whose packages register themselves when torch is imported.
+_DEVICES = (
+    *("cpu", "cuda", "xpu", "mps", "hip", "xla", "hpu", "mtia", "ipu", "ve", "maia", "lazy", "vulkan"),
+    *("opencl", "meta", "privateuseone", "npu", "musa", "mlu", "gcu", "tpu", "openreg"),
+)
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_STEERING = re.compile(r"(G?OMP|KMP|OPENBLAS|MKL|BLIS|ONEDNN|DNNL|ATEN|MALLOC)_\w+|LD_PRELOAD|GLIBC_TUNABLES")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    case: Case  # with the default batch size filled in
+    env: dict[str, str]
+    cpus: set[int] | None
+    program: str  # the command's executable, or the worker's Python
+    interpreter: Interpreter | None = None
+    source: Source | None = None
+    config: Config | None = None
+
+    def steering_variables(self) -> dict[str, str]:
+        return {name: value for name, value in sorted(self.env.items()) if _STEERING.fullmatch(name)}
+
+    def memory_problem(self) -> str | None:
+        """Asked just before the launch, as what is free changes while a plan waits and runs."""
+        needed, free = self.source.least_bytes if self.source else 0, available_bytes()
+        if free is None or needed <= free:
+            return None
+        return (
+            f"{self.case.workload} needs at least {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB "
+            "is available: it would swap, or be killed. Try --dtype bf16, -t eval or a smaller model."
+        )
+
+
+class Preparer:
+    """Remembers interpreters, as each look at one starts a Python."""
+
+    def __init__(self) -> None:
+        self._interpreters: dict[tuple[str | None, str | None], Interpreter] = {}
+
+    def prepare(self, case: Case) -> Prepared:
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(case.threads)) if case.threads else {}
+        env = {**os.environ, **threads, **case.env}
+        cpus = _pinned(case.cpus) if case.cpus else None
+        if case.kind == "command":
+            return Prepared(case, env, cpus, _executable(case.command[0], env))
+        _check_device(case)
+        source, config = resolve(case)
+        key = (case.python, env.get("PYTHONPATH"))
+        if key not in self._interpreters:
+            self._interpreters[key] = find_interpreter(case.python, env)
+        interpreter = self._interpreters[key]
+        case = dataclasses.replace(case, batch_size=config.batch_size or None)
+        return Prepared(case, env, cpus, interpreter.path, interpreter, source, config)
+
+
+def resolve(case: Case) -> tuple[Source, Config]:
+    shaping = {field.name: getattr(case, field.name) for field in dataclasses.fields(Config)}
+    config = Config(**{**shaping, "batch_size": case.batch_size or 0})
+    module = "resolve" if case.kind == "model" else case.kind
+    try:
+        source: Source = importlib.import_module(f"perfkit.worker.workloads.{module}").resolve(
+            case.workload, config
+        )
+    except Refused as error:
+        raise PerfkitError(str(error)) from None
+    return source, dataclasses.replace(config, batch_size=case.batch_size or source.batch_size)
+
+
+def _check_device(case: Case) -> None:
+    match = re.fullmatch(r"([a-z_][a-z0-9_]*)(:\d+)?", case.device)
+    if match is None or (match[1] not in _DEVICES and not case.plugin):
+        raise PerfkitError(
+            f"There is no device called {case.device}.{nearest(case.device, _DEVICES)} "
+            "Name one such as cpu or cuda:0, or add --plugin MODULE if a plug-in provides it."
+        )
+
+
+def _pinned(text: str) -> set[int]:
+    cpus, allowed = parse_cpus(text), os.sched_getaffinity(0)
+    if not cpus <= allowed:
+        raise PerfkitError(
+            f"--cpus {text} names CPU {min(cpus - allowed)}, which this process cannot use. "
+            f"Choose from {','.join(map(str, sorted(allowed)))}."
+        )
+    return cpus
+
+
+def _executable(name: str, env: dict[str, str]) -> str:
+    if found := shutil.which(name, path=env.get("PATH")):
+        return found
+    if os.path.isfile(name):
+        raise PerfkitError(
+            f"{name} is not executable from PATH. Name its interpreter, as in `python3 {name}`, "
+            "or give it a path and `chmod +x`."
+        )
+    raise PerfkitError(f"The command {name} was not found. Check its spelling, or give its full path.")

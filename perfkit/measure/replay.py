@@ -1,0 +1,178 @@
+"""From a journal to a record. A finished run and one that was killed take the same path."""
+
+import contextlib
+import dataclasses
+import signal
+from typing import Any
+
+from perfkit.measure.journal import Entry, Journal
+from perfkit.perf.counts import count_of
+from perfkit.perf.events import CLOCK_EVENT
+from perfkit.perf.trial import parse_rows
+from perfkit.record.codec import decode
+from perfkit.record.events import split_name
+from perfkit.record.machine import Counting, Torch
+from perfkit.record.run import Count, Extra, Failure, Phase, Process, Record, Reported, RunStatus, Sample
+from perfkit.record.scrub import scrub
+
+_STATUSES: dict[str, RunStatus] = {
+    "interrupted": "interrupted",
+    "lost": "interrupted",
+    "refused": "skipped",
+    "unsupported": "skipped",
+}
+_LOST = "perfkit itself was killed, or the machine went down."
+
+
+def replay(journal: Journal) -> Record:
+    record = journal.header.record
+    for number, entries in enumerate(journal.processes):
+        record = _Replay(journal, number, record).run(entries)
+    if record.failure:
+        status = _STATUSES.get(record.failure.cause, "failed")
+    else:
+        status = "ok" if len(record.processes) >= record.method.repeat else "interrupted"
+    return scrub(dataclasses.replace(record, status=status), journal.header.identity)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+class _Replay:
+    def __init__(self, journal: Journal, number: int, record: Record) -> None:
+        self._journal = journal
+        self._number = number
+        self._record = record
+        self._process = Process()
+        self._phases: list[dict[str, Any]] = []
+        self._perf_outputs: dict[str, str] = {}
+        self._open_extra = ""
+        self._measured = False
+
+    def run(self, entries: list[Entry]) -> Record:
+        for entry in entries:
+            getattr(self, "_on_" + entry["kind"])(entry)
+        if not any(entry["kind"] == "exit" for entry in entries):
+            self._end(Failure("lost", _LOST))
+        self._amend(phases=tuple(self._phase(fields) for fields in self._phases))
+        return dataclasses.replace(self._record, processes=(*self._record.processes, self._process))
+
+    def _amend(self, **changes: Any) -> None:
+        self._process = dataclasses.replace(self._process, **changes)
+
+    def _update(self, **changes: Any) -> None:
+        self._record = dataclasses.replace(self._record, **changes)
+
+    def _warn(self, warning: str) -> None:
+        self._update(warnings=tuple(dict.fromkeys((*self._record.warnings, warning))))
+
+    def _on_begin(self, entry: Entry) -> None:
+        self._phases.append({**entry, "finished": False, "ended": False})
+
+    def _on_end(self, entry: Entry) -> None:
+        self._phases[-1] |= {"finished": True, "ended": True, **entry}
+        if not entry.get("peak_was_reset", True):
+            self._warn(
+                "This kernel cannot reset peak memory, so each phase's peak includes the earlier ones."
+            )
+
+    def _on_children(self, entry: Entry) -> None:
+        self._phases[-1]["children_rss_bytes"] = entry["rss_bytes"]
+
+    def _on_torch(self, entry: Entry) -> None:
+        known = self._record.software.torch
+        if entry["build"] and not (known and known.config):
+            torch = decode(Torch, entry["build"])
+            self._update(software=dataclasses.replace(self._record.software, torch=torch))
+
+    def _on_built(self, entry: Entry) -> None:
+        fields = {name: entry[name] for name in ("unit", "items_per_step", "input_size", "parameters")}
+        case = self._record.case
+        self._update(
+            built=dataclasses.replace(self._record.built, **fields),
+            case=dataclasses.replace(case, batch_size=entry["batch_size"] or case.batch_size),
+        )
+
+    def _on_measured(self, _: Entry) -> None:
+        self._measured = True
+
+    def _on_perf(self, entry: Entry) -> None:
+        self._perf_outputs = entry["outputs"]
+
+    def _on_warning(self, entry: Entry) -> None:
+        self._warn(entry["message"])
+
+    def _on_sample(self, entry: Entry) -> None:
+        self._amend(samples=(*(self._process.samples or ()), decode(Sample, entry)))
+
+    def _on_failure(self, entry: Entry) -> None:
+        self._end(Failure(entry["cause"], entry["message"]))
+
+    def _on_extra_begin(self, entry: Entry) -> None:
+        self._open_extra = entry["name"]
+
+    def _on_extra_end(self, entry: Entry) -> None:
+        self._open_extra = ""
+        extra = Extra(entry.get("data") or {}, entry.get("seconds"), entry.get("error", ""))
+        if entry["name"] == "figures" and not extra.error:
+            self._amend(figures={name: value for name, value in extra.data.items() if abs(value) < 1e99})
+        elif extra.data or extra.error:
+            self._update(extras={**self._record.extras, entry["name"]: extra})
+
+    def _on_exit(self, entry: Entry) -> None:
+        reported = tuple(decode(Reported, item) for item in entry["reported"])
+        self._amend(exit_code=entry["code"], stderr_tail=entry["stderr_tail"], reported=reported)
+        if self._phases and not self._phases[-1]["ended"]:
+            self._phases[-1] |= entry["open_phase"]
+        if entry["failure"]:
+            self._end(decode(Failure, entry["failure"]))
+
+    def _end(self, failure: Failure) -> None:
+        where = self._open_extra or (self._phases[-1]["name"] if self._phases else "")
+        if self._measured and failure.cause != "interrupted":
+            # What was measured is whole, whatever happened afterwards.
+            if self._open_extra:
+                self._update(extras={**self._record.extras, where: Extra(error=failure.message)})
+            else:
+                self._warn(f"After the last step was measured: {failure.message}")
+            skipped = [name for name in self._record.method.extras if name not in self._record.extras]
+            for name in skipped if self._number == 0 and self._open_extra else ():
+                if name != "fingerprint":
+                    not_run = Extra(error=f"Not run, as the {where} pass ended the worker.")
+                    self._update(extras={**self._record.extras, name: not_run})
+        elif self._process.failure is None:
+            self._amend(failure=dataclasses.replace(failure, phase=where))
+
+    def _phase(self, fields: dict[str, Any]) -> Phase:
+        phase = decode(Phase, fields)
+        slot = f"{phase.name}.{phase.pass_number}"
+        output = self._perf_outputs.get(slot, "")
+        if not self._perf_outputs:
+            # A killed supervisor left its perfs to write their files as they died.
+            with contextlib.suppress(OSError):
+                output = self._journal.perf_output(slot, self._number).read_text(errors="replace")
+        usable = output if fields.get("counted", True) else ""
+        counts = _counts(self._record.counting, phase, usable) if fields["has_perf"] else ()
+        lines = [line for line in output.splitlines() if line and not line.startswith("#")]
+        return dataclasses.replace(phase, counts=counts, perf_output="\n".join(lines))
+
+
+def _counts(counting: Counting, phase: Phase, output: str) -> tuple[Count, ...]:
+    rows = parse_rows(output) if output else ()
+    members = counting.passes[phase.pass_number]
+    counts = []
+    for event in counting.events:
+        if split_name(event.name).base == CLOCK_EVENT and event.status == "counted":
+            if phase.seconds is not None:
+                counts.append(Count(event.name, round(phase.seconds * 1e9), unit="ns", running_pct=100.0))
+        elif event.name in members:
+            counts.append(count_of(event, rows))
+        elif event.status != "counted":
+            counts += [Count(event.name, status=event.status)] if phase.pass_number == 0 else []
+        elif phase.name != "steady":
+            counts.append(Count(event.name, status="not counted"))  # it did not fit
+    return tuple(counts)

@@ -1,0 +1,73 @@
+"""Sampling temperature, clock, swap, other processes' load and the children's memory, with psutil."""
+
+import contextlib
+import time
+import warnings
+from typing import Any
+
+from perfkit.record.run import Sample
+
+_SHORTEST_INTERVAL_S = 0.25
+_INTERVAL_PER_COST = 200  # so sampling takes at most 0.5% of one core
+
+
+class Sensors:
+    def __init__(self, pid: int) -> None:
+        self._psutil: Any = None
+        with contextlib.suppress(ImportError):
+            import psutil
+
+            self._psutil = psutil
+        self.available = self._psutil is not None
+        self.due = time.monotonic() + _SHORTEST_INTERVAL_S if self.available else float("inf")
+        self._pid = pid
+        self._started = time.monotonic()
+        self._first: tuple[float, int] | None = None
+
+    def children_rss_bytes(self) -> int:
+        """Also sets when the next look is due."""
+        before = time.process_time()
+        total = 0
+        for child in self._children():
+            with contextlib.suppress(self._psutil.Error):
+                total += child.memory_info().rss
+        cost_s = time.process_time() - before
+        self.due = time.monotonic() + max(_SHORTEST_INTERVAL_S, cost_s * _INTERVAL_PER_COST)
+        return total
+
+    def sample(self, phase: str) -> Sample:
+        psutil = self._psutil
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # psutil warns of each file that a board lacks
+            times, swap = psutil.cpu_times(), psutil.swap_memory()
+            temperature_c = clock_mhz = None
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                readings = psutil.sensors_temperatures().values()
+                temperature_c = max((sensor.current for chip in readings for sensor in chip), default=None)
+            with contextlib.suppress(OSError, ValueError, NotImplementedError):
+                # Idle cores slow down by design. The fastest is the one that is working.
+                clock_mhz = max((round(cpu.current) for cpu in psutil.cpu_freq(percpu=True)), default=0)
+        now = (times.user + times.nice + times.system + times.steal - self._our_cpu_s(), swap.sin + swap.sout)
+        self._first = self._first or now
+        return Sample(
+            time_s=round(time.monotonic() - self._started, 2),
+            phase=phase,
+            temperature_c=temperature_c,
+            clock_mhz=clock_mhz or None,
+            swapped_bytes=now[1] - self._first[1],
+            others_cpu_s=round(now[0] - self._first[0], 2),
+        )
+
+    def _our_cpu_s(self) -> float:
+        seconds = time.process_time()
+        with contextlib.suppress(self._psutil.Error):
+            for process in (self._psutil.Process(self._pid), *self._children()):
+                with contextlib.suppress(self._psutil.Error):
+                    seconds += sum(process.cpu_times()[:4])
+        return seconds
+
+    def _children(self) -> list[Any]:
+        try:
+            return list(self._psutil.Process(self._pid).children(recursive=True))
+        except self._psutil.Error:
+            return []

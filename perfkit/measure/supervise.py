@@ -1,0 +1,112 @@
+"""Taking a worker through the phases of a case."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import perfkit.worker
+from perfkit.measure.child import Child, Exit
+from perfkit.measure.conversation import Conversation
+from perfkit.measure.job import make_job
+from perfkit.measure.journal import Entry, Journal
+from perfkit.measure.output import Output
+from perfkit.measure.perfs import Perfs
+from perfkit.measure.prepare import Prepared
+from perfkit.measure.watch import Session, Watch
+from perfkit.record.case import Method
+from perfkit.record.machine import Counting
+from perfkit.record.run import TTFB_PHASES
+
+_EXIT_GRACE_S = 10
+
+
+class Worker:
+    """A shared worker takes one case after another. Any other measures one, and ends."""
+
+    def __init__(self, prepared: Prepared, session: Session, *, shared: bool) -> None:
+        their_read, self._write = os.pipe()
+        self._read, their_write = os.pipe()
+        self._their_fds = (their_read, their_write)
+        self._child = Child(prepared.cpus, pass_fds=self._their_fds)
+        for fd in self._their_fds:
+            os.close(fd)
+        self._output = Output(self._child.stdout, self._child.stderr, session.observer, search=False)
+        self._shared = shared
+        self._released = False
+        self._received = b""
+        self.alive = True
+
+    def measure(self, prepared: Prepared, journal: Journal, session: Session) -> None:
+        record = journal.header.record
+        perfs = Perfs(session.perf, journal, self._slots(record.method, record.counting), self._child.pid)
+        watch = Watch(self._child, self._output, journal, session)
+        try:
+            job = make_job(prepared, journal, perfs)
+            if not self._released:
+                job["launched"] = self._release(prepared, perfs, watch)
+            self._send(job)
+            conversation = Conversation(journal, session, perfs, watch, self._child.pid, job)
+            done = conversation.hold(self._receive, self._send)
+            ended = None if done and self._shared else self._end(orderly=done)
+        finally:
+            perfs.collect()
+        watch.finish(ended, expected=done)
+        if ended:
+            self.close()
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._child.end()
+            self._child.close()
+            os.close(self._read)
+            os.close(self._write)
+
+    def _receive(self, watch: Watch) -> Entry | None:
+        while b"\n" not in self._received:
+            if not watch.wait_for(self._read):
+                return None
+            data = os.read(self._read, 1 << 16)
+            if not data:
+                watch.wait_for(None)  # let it finish dying, so that its true status is seen
+                return None
+            self._received += data
+        line, _, self._received = self._received.partition(b"\n")
+        message: Entry = json.loads(line)
+        return message
+
+    def _send(self, message: dict[str, Any]) -> None:
+        with contextlib.suppress(BrokenPipeError), open(self._write, "wb", closefd=False) as pipe:
+            pipe.write(json.dumps(message).encode() + b"\n")
+
+    def _slots(self, method: Method, counting: Counting) -> list[str]:
+        steady = [f"steady.{number}" for number in range(len(counting.passes))]
+        if method.last_phase != "steady":
+            return []
+        return steady if self._shared else [*(f"{name}.0" for name in (*TTFB_PHASES, "warmup")), *steady]
+
+    def _release(self, prepared: Prepared, perfs: Perfs, watch: Watch) -> float | None:
+        self._released = True
+        boot = str(Path(perfkit.worker.__file__).with_name("boot.py"))
+        if not self._shared:  # a later case would have no startup to set beside the first's
+            watch.begin("startup", has_perf="startup.0" in perfs.slots)
+            perfs.enable("startup.0")
+        argv = [prepared.program, boot, *map(str, self._their_fds)]
+        launched = self._child.release(prepared.program, argv, {"PYTHONUNBUFFERED": "1", **prepared.env})
+        return None if self._shared else launched
+
+    def _end(self, *, orderly: bool) -> Exit:
+        if orderly:
+            self._send({})
+            deadline = time.monotonic() + _EXIT_GRACE_S
+            while self._child.poll() is None and time.monotonic() < deadline:
+                self._output.drain()
+                time.sleep(0.02)
+            if self._child.poll() is None:
+                # A thread or a child of the workload keeps it alive. That is no failure of the run.
+                return dataclasses.replace(self._child.end(), code=0)
+        return self._child.end()

@@ -1,0 +1,45 @@
+"""Taking turns, so that two perfkit runs never measure each other."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+
+from perfkit.measure.child import MARKER
+from perfkit.measure.stop import Stop
+
+_MACHINE_LOCK = "/tmp/perfkit.lock"  # not TMPDIR, which differs between users
+
+
+def machine_lock() -> str | None:
+    if MARKER in os.environ:
+        return None  # we are a workload of another perfkit, which holds the turn
+    return os.environ.get("PERFKIT_LOCK", _MACHINE_LOCK)
+
+
+@contextlib.contextmanager
+def turn(path: str | None, stop: Stop, on_wait: Callable[[], None]) -> Iterator[None]:
+    """The kernel frees the lock when its holder dies. Where there can be no lock, go ahead."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            if path:
+                fd = _open_for_anyone(path)
+                held.callback(os.close, fd)
+                try:
+                    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    on_wait()
+                    with stop.cutting_short():
+                        if not stop.signal:
+                            fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+
+
+def _open_for_anyone(path: str) -> int:
+    try:
+        fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o644)
+    except FileExistsError:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    with contextlib.suppress(OSError):
+        os.fchmod(fd, 0o644)
+    return fd

@@ -1,0 +1,1 @@
+"""Finding perf, learning what it can count here, and driving it."""

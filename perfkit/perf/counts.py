@@ -1,0 +1,32 @@
+"""From the rows that perf printed to one count for each event that was asked for."""
+
+from collections.abc import Sequence
+
+from perfkit._vendor.perf_stat_parser import Row
+from perfkit.record.events import split_name
+from perfkit.record.machine import Event
+from perfkit.record.run import Count
+
+FULL_PCT = 99.9  # shares of several kinds of core are each rounded
+
+
+def count_of(event: Event, rows: Sequence[Row]) -> Count:
+    # An event under two spellings is printed twice: keep one row for each printed name.
+    by_name = {row.event: row for row in reversed(rows) if row.event in event.printed}
+    counted = [row for row in by_name.values() if row.value is not None]
+    if not counted:
+        return Count(event.name, status="not counted")
+    value, unit = counted[0].value or 0, counted[0].unit or ""
+    shares = [100.0 if row.running_pct is None else row.running_pct for row in counted]
+    running_pct = min(100.0, round(sum(shares), 2))
+    if len(counted) > 1 and sum(shares) > 100.5:
+        # The same event on several devices at once, such as memory controllers.
+        value, running_pct = sum(row.value or 0 for row in counted), min(shares)
+    elif len(counted) > 1 and sum(shares):
+        # perf scales each kind of core up to the whole run, so their plain sum would be far too large.
+        weighted = sum((row.value or 0) * share for row, share in zip(counted, shares, strict=True))
+        value = round(weighted / sum(shares))
+        running_pct = 100.0 if running_pct >= FULL_PCT else running_pct
+    if split_name(event.name).base in ("task-clock", "cpu-clock") and unit != "msec":
+        value, unit = value / 1e6, "msec"  # some releases print these in nanoseconds
+    return Count(event.name, value, unit=unit, running_pct=running_pct, privilege=event.privilege)

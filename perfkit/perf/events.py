@@ -1,0 +1,99 @@
+"""From what follows `-e` to a list of events."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from perfkit.errors import PerfkitError
+from perfkit.record.events import ALIASES, TRAP_EVENTS, split_name
+
+CLOCK_EVENT = "duration_time"  # perf ignores `disable` for it, so it comes from the worker's clock
+
+# perf_event_attr.config of the kernel's software events. Their type is 1.
+SOFTWARE_CONFIGS = {
+    "cpu-clock": 0,
+    "task-clock": 1,
+    "page-faults": 2,
+    "context-switches": 3,
+    "cpu-migrations": 4,
+    "minor-faults": 5,
+    "major-faults": 6,
+    "alignment-faults": 7,
+    "emulation-faults": 8,
+}
+
+_CACHE = (
+    *("cache-references", "cache-misses", "L1-dcache-loads", "L1-dcache-load-misses"),
+    *("LLC-loads", "LLC-load-misses"),
+)
+_DEFAULT = (
+    *(CLOCK_EVENT, "task-clock", "cycles", "instructions", *_CACHE[:2], "branches", "branch-misses"),
+    *(*_CACHE[2:], "page-faults", "context-switches", "cpu-migrations"),
+)
+
+# Each set's events on any machine. The notes on a core, or the table below, may replace them.
+SETS: dict[str, tuple[str, ...]] = {
+    "default": _DEFAULT,
+    "basic": (CLOCK_EVENT, "task-clock", "cycles", "instructions"),
+    "software": ("task-clock", "page-faults", "major-faults", "context-switches", "cpu-migrations"),
+    "cache": _CACHE,
+    "branch": ("branches", "branch-misses"),
+    "tlb": ("dTLB-load-misses", "dTLB-store-misses", "iTLB-load-misses"),
+    "stalls": ("cycles", "stalled-cycles-frontend", "stalled-cycles-backend"),
+    "traps": ("alignment-faults", "emulation-faults"),
+    "vector": (),
+    "fp": (),
+}
+_SETS_BY_ARCH = {
+    "riscv64": {"default": (*_DEFAULT, *TRAP_EVENTS), "traps": tuple(TRAP_EVENTS)},
+    "aarch64": {"vector": ("ase_spec", "sve_inst_spec"), "fp": ("vfp_spec",)},
+    # Intel's names, then AMD's. Those that perf does not know on this CPU are dropped.
+    "x86_64": {
+        "vector": tuple(f"fp_arith_inst_retired.{bits}b_packed_single" for bits in (128, 256, 512)),
+        "fp": ("fp_arith_inst_retired.scalar_single", "fp_ret_sse_avx_ops.all"),
+    },
+}
+
+GENERIC_NAMES = {
+    *(*SOFTWARE_CONFIGS, *ALIASES, *ALIASES.values(), *_DEFAULT, "bus-cycles", "ref-cycles"),
+    *(
+        f"{cache}-{access}"
+        for cache in ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
+        for access in ("loads", "load-misses", "stores", "store-misses", "prefetches", "prefetch-misses")
+    ),
+}
+
+_ONE_EVENT = re.compile(r"(?:[^,/]|/[^/]*/|/)+")  # commas between slashes belong to a raw event
+
+
+def split_events(typed: Iterable[str]) -> list[str]:
+    """perf's `{a,b}:u` groups are opened: perfkit plans for itself what counts together."""
+    names = []
+    for text in typed:
+        opened = re.sub(
+            r"\{([^{}]*)\}(:\w+)?",
+            lambda group: ",".join(name + (group[2] or "") for name in _ONE_EVENT.findall(group[1])),
+            text,
+        )
+        found = [name.strip() for name in _ONE_EVENT.findall(opened) if name.strip()]
+        if not found:
+            raise PerfkitError("-e names no event. Give names such as cycles,instructions, or leave it out.")
+        names += found
+    return names
+
+
+def expand(typed: Iterable[str], arch: str, core_sets: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    """Each event once, in order, with the set that it came from. An empty set stands for itself."""
+    sets = {**SETS, **_SETS_BY_ARCH.get(arch, {}), **core_sets}
+    events: dict[str, str] = {}
+    for name in split_events(typed) or ["default"]:
+        for event in sets.get(name) or (name,):
+            events.setdefault(event, name if name in sets else "")
+    return events
+
+
+def is_software(event: str) -> bool:
+    return split_name(event).base in SOFTWARE_CONFIGS
+
+
+def is_firmware(event: str) -> bool:
+    return re.fullmatch(r"r8[0-9a-f]{15}|fw_\w+", split_name(event).base, re.IGNORECASE) is not None

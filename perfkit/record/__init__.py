@@ -1,0 +1,1 @@
+"""What a run leaves behind: its types, its JSON form and its safe storage."""

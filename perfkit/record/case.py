@@ -1,0 +1,52 @@
+"""What was asked for: a case, and the method by which to measure it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["model", "command", "operator", "load", "doctor", "import"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A workload with its settings."""
+
+    workload: str
+    kind: Kind = "model"
+    command: tuple[str, ...] = ()
+    test: str = "eval"
+    device: str = "cpu"
+    batch_size: int | None = None
+    threads: int | None = None
+    interop_threads: int | None = None
+    dtype: str = "fp32"
+    mode: str = "eager"
+    channels_last: bool = False
+    pretrained: bool = False
+    data: str | None = None
+    input_shape: tuple[str, ...] = ()
+    trust_pickle: bool = False
+    torchbench: str | None = None
+    plugin: tuple[str, ...] = ()
+    python: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    cpus: str | None = None
+    # Settings that only one kind of workload understands.
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a case is measured."""
+
+    events: tuple[str, ...] = ()  # as typed; none means the default events
+    multiplex: bool = False
+    repeat: int = 1
+    warmup: int | None = None
+    iterations: int | None = None
+    min_time: float | None = None
+    timeout: float | None = None
+    sync: bool = False
+    label: str | None = None
+    last_phase: Literal["build", "first", "steady"] = "steady"
+    # Passes that follow the last phase, in order, each with its options: see worker/extras.
+    extras: dict[str, dict[str, Any]] = field(default_factory=dict)

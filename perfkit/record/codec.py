@@ -1,0 +1,96 @@
+"""Dataclasses to plain JSON values and back, checked against their annotations."""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+_Decoder = Callable[[Any], Any]
+
+
+class Mismatch(ValueError):
+    """A JSON value is not what its field declares."""
+
+
+def encode(value: Any) -> Any:
+    """Fields that hold None or an empty default are left out, which halves a record."""
+    if dataclasses.is_dataclass(value):
+        pairs = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {field.name: encode(item) for field, item in pairs if not _is_empty_default(field, item)}
+    if isinstance(value, (tuple, list)):
+        return [encode(item) for item in value]
+    if isinstance(value, dict):
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return None  # JSON has no NaN
+    return value
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """Keys that `kind` does not declare are ignored, so adding a field needs no new format version."""
+    return typing.cast(T, _decoder(typing.cast(Any, kind))(data))
+
+
+def _is_empty_default(field: "dataclasses.Field[Any]", value: Any) -> bool:
+    if field.default_factory is dict:
+        return not value
+    return value in (None, "", ()) and value == field.default
+
+
+@functools.cache
+def _decoder(kind: Any) -> _Decoder:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return lambda data: data
+    if dataclasses.is_dataclass(kind):
+        return _dataclass_decoder(kind)
+    if origin is Literal:
+        return lambda data: data if data in arguments else _refuse(data, " or ".join(arguments))
+    if origin in (types.UnionType, typing.Union):
+        # The one union of two types is `int | float`, and a float field keeps an int whole.
+        inner = _decoder(float if float in arguments else arguments[0])
+        return lambda data: None if data is None and type(None) in arguments else inner(data)
+    if origin is tuple:
+        item = _decoder(arguments[0])
+        return lambda data: tuple(map(item, data)) if type(data) is list else _refuse(data, "a list")
+    if origin is dict:
+        item = _decoder(arguments[1])
+        return lambda data: (
+            {key: item(value) for key, value in data.items()}
+            if type(data) is dict
+            else _refuse(data, "an object")
+        )
+    if kind is float:
+        return lambda data: (
+            data if type(data) in (int, float) and abs(data) < 1e100 else _refuse(data, "a number")
+        )
+    return lambda data: data if type(data) is kind else _refuse(data, f"of type {kind.__name__}")
+
+
+def _dataclass_decoder(kind: Any) -> _Decoder:
+    decoders = {field.name: _decoder(field.type) for field in dataclasses.fields(kind)}
+
+    def decode_fields(data: Any) -> Any:
+        if type(data) is not dict:
+            _refuse(data, "an object")
+        values = {}
+        for name, value in data.items():
+            if name in decoders:
+                try:
+                    values[name] = decoders[name](value)
+                except Mismatch as error:
+                    raise Mismatch(f"{name}: {error}") from None
+        try:
+            return kind(**values)
+        except TypeError as error:
+            raise Mismatch(f"it lacks {str(error).rpartition(': ')[2]}") from None
+
+    return decode_fields
+
+
+def _refuse(data: Any, expected: str) -> typing.NoReturn:
+    raise Mismatch(f"{data!r:.40} is not {expected}")

@@ -1,0 +1,59 @@
+"""What the measuring and the analysis both need to know about events' names."""
+
+import re
+from typing import NamedTuple
+
+ALIASES = {
+    "cpu-cycles": "cycles",
+    "branch-instructions": "branches",
+    "faults": "page-faults",
+    "cs": "context-switches",
+    "migrations": "cpu-migrations",
+    "idle-cycles-frontend": "stalled-cycles-frontend",
+    "idle-cycles-backend": "stalled-cycles-backend",
+}
+
+# Each miss event, with the event that counts the attempts and the name of their ratio.
+MISS_PAIRS = {
+    "cache-misses": ("cache-references", "cache miss rate"),
+    "branch-misses": ("branches", "branch miss rate"),
+    "L1-dcache-load-misses": ("L1-dcache-loads", "L1 D-cache miss rate"),
+    "L1-dcache-store-misses": ("L1-dcache-stores", "L1 D-cache store miss rate"),
+    "L1-icache-load-misses": ("L1-icache-loads", "L1 I-cache miss rate"),
+    "LLC-load-misses": ("LLC-loads", "LLC miss rate"),
+    "LLC-store-misses": ("LLC-stores", "LLC store miss rate"),
+    "dTLB-load-misses": ("dTLB-loads", "dTLB miss rate"),
+    "dTLB-store-misses": ("dTLB-stores", "dTLB store miss rate"),
+}
+
+# RISC-V firmware counts the traps that it emulates (SBI PMU extension), on no hardware counter.
+TRAP_EVENTS = {
+    "r8000000000000000": "misaligned loads emulated by firmware",
+    "r8000000000000001": "misaligned stores emulated by firmware",
+    "r8000000000000004": "illegal-instruction traps to firmware",
+}
+
+_MODIFIERS = "[ukhpPGHSDIWebR]"
+_ON_PMU = re.compile(rf"([\w.-]+)/([\w.-]+?)(?::({_MODIFIERS}+))?/:?({_MODIFIERS}*)")
+_MODIFIED = re.compile(rf"(.+?)(?::({_MODIFIERS}+)|(?<=/)({_MODIFIERS}+))")
+
+
+class Name(NamedTuple):
+    """`cpu_core/cpu-cycles/u` is the base `cycles` on the PMU `cpu_core`, counted in `user`."""
+
+    base: str
+    pmu: str
+    privilege: str
+
+
+def split_name(event: str) -> Name:
+    pmu, base, modifiers = "", event, ""
+    if match := _ON_PMU.fullmatch(event):
+        pmu, base, modifiers = match[1], match[2], (match[3] or "") + match[4]
+    elif match := _MODIFIED.fullmatch(event):
+        base, modifiers = match[1], match[2] or match[3]
+    if re.fullmatch(r"r[0-9a-fA-F]+", base):
+        base = f"r{int(base[1:], 16):x}"
+    user, kernel = "u" in modifiers, "k" in modifiers
+    privilege = "user+kernel" if user == kernel else "user" if user else "kernel"
+    return Name(ALIASES.get(base, base), pmu, privilege)

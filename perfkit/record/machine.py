@@ -1,0 +1,107 @@
+"""Where a run was measured: the machine, its counters, and the software."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+CountStatus = Literal["counted", "not supported", "not counted", "not permitted", "suspect"]
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What an event really counts on one core."""
+
+    counts: str
+    misleading: bool = False  # it is not what the event's name says
+    confirmed: bool = True
+
+
+@dataclass(frozen=True)
+class Core:
+    """The notes on a core, as they stood when the run was made."""
+
+    name: str
+    basis: str = ""  # where the meanings come from
+    emulated: bool = False
+    counters: str = ""
+    vector: str = ""
+    filters_privilege: bool = True  # `:u` really leaves the kernel out
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    not_ratios: tuple[str, ...] = ()  # miss events whose usual partner is not their total
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str = ""  # the label, or the model with a short hash: never the host name
+    model: str = ""
+    cpu: str = ""
+    arch: str = ""
+    isa: str = ""
+    vector: str = ""  # the widest vector extension that the CPU reports
+    core_ids: dict[str, str] = field(default_factory=dict)
+    compatible: tuple[str, ...] = ()
+    pmu_node: dict[str, str] | None = None  # the device tree's riscv,pmu properties, in hex
+    cpus: int | None = None
+    usable_cpus: int | None = None  # after --cpus, affinity and the cgroup's quota
+    max_mhz: float | None = None
+    governor: str = ""
+    memory_bytes: int | None = None
+    swap_bytes: int | None = None
+    kernel: str = ""
+    os: str = ""
+    distro: str = ""  # ID and ID_LIKE of os-release
+    gpus: tuple[str, ...] = ()
+    core: Core | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """One event as it behaved when it was probed."""
+
+    name: str
+    status: CountStatus = "counted"
+    privilege: str = ""  # "user+kernel", "user" or "kernel"
+    hardware: bool = False  # it needs one of the core's counters
+    reason: str = ""  # why it does not count
+    printed: tuple[str, ...] = ()  # perf's names for it: one for each kind of core
+    encodings: tuple[dict[str, int], ...] = ()  # perf_event_attr's fields, likewise
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What perf could do here, and the passes that were planned from that."""
+
+    perf_version: str = ""
+    state: Literal["working", "missing", "broken", "not permitted"] = "working"
+    problem: str = ""
+    paranoid: int | None = None
+    superuser: bool = False
+    events: tuple[Event, ...] = ()
+    passes: tuple[tuple[str, ...], ...] = ()  # one-off phases count the first
+    at_once: int = 0  # the most hardware events that were seen to count together
+    at_limit: bool = False  # a trial with more of them failed
+    kinds_of_core: int = 1
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    git_version: str = ""
+    threads: int | None = None
+    interop_threads: int | None = None
+    cpu_capability: str = ""
+    blas: str = ""
+    blas_kernel: str = ""  # the kernel set that OpenBLAS picked
+    onednn: bool | None = None
+    quantized_engines: tuple[str, ...] | None = None
+    config: str = ""
+    parallel_info: str = ""
+    devices: tuple[str, ...] = ()  # accelerators, by name
+
+
+@dataclass(frozen=True)
+class Software:
+    python: str = ""
+    torch: Torch | None = None
+    torch_stamp: str = ""  # changes when torch's files do
+    environment: dict[str, str] = field(default_factory=dict)  # variables that steer threads and kernels

@@ -1,0 +1,80 @@
+"""Finding records in JSON, JSON Lines, HTML reports and folders."""
+
+import json
+import re
+from pathlib import Path
+
+from perfkit.record.run import Record
+from perfkit.record.versions import FORMAT, damaged, from_data
+
+EMBED_ID = "perfkit-records"
+RECORD_SUFFIXES = (".json", ".jsonl", ".html", ".htm")
+
+_EMBEDDED = re.compile(rf'<script[^<>]{{0,80}}id="{EMBED_ID}"[^<>]{{0,80}}>([^<]*)')
+_PACKED = "gzip+base64:"
+_MAX_UNPACKED_BYTES = 1 << 29
+
+
+def holds_records(text: str) -> bool:
+    """Tell perfkit's own files, even damaged ones, from perf's output and other people's JSON."""
+    start = text[:200].lstrip()
+    if start.startswith("<"):
+        return 'name="generator" content="perfkit' in text[:2000] or EMBED_ID in text
+    return start.startswith(("{", "[")) and f'"{FORMAT}"' in text
+
+
+def records_in(text: str, source: str) -> list[Record]:
+    if text[:200].lstrip().startswith("<"):
+        embedded = _EMBEDDED.search(text)
+        if embedded is None:
+            raise damaged(source, "the report is cut short, or holds no record")
+        text = _unpack(embedded[1], source)
+    records = []
+    decoder, blank = json.JSONDecoder(), re.compile(r"\s*")
+    position = len(text) - len(text.lstrip())
+    while position < len(text):
+        try:
+            data, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            raise damaged(source, f"its JSON is cut short or broken: {error}") from None
+        records += [from_data(item, source) for item in (data if isinstance(data, list) else [data])]
+        position = blank.match(text, position).end()  # type: ignore[union-attr]
+    return records
+
+
+def record_files(folder: Path) -> list[Path]:
+    """The files below `folder` that may hold records, less reports whose JSON twin is there."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.stem == "latest":
+            continue
+        if path.is_dir():
+            found += [] if path.is_symlink() else record_files(path)
+        elif path.suffix == ".json" or (
+            path.suffix in RECORD_SUFFIXES and not path.with_suffix(".json").exists()
+        ):
+            found.append(path)
+    return found or [path for path in (folder / "latest.json", folder / "latest.html") if path.exists()][:1]
+
+
+def embed(json_text: str, *, packed: bool) -> str:
+    """The text of a report's script element. No `<` is left in it, so nothing can close it."""
+    if not packed:
+        return json_text.replace("<", "\\u003c")
+    import base64
+    import gzip
+
+    return json.dumps(_PACKED + base64.b64encode(gzip.compress(json_text.encode(), 6, mtime=0)).decode())
+
+
+def _unpack(text: str, source: str) -> str:
+    if not text.startswith('"' + _PACKED):
+        return text
+    import base64
+    import zlib
+
+    try:
+        packed = base64.b64decode(text.strip('"').removeprefix(_PACKED))
+        return zlib.decompressobj(wbits=31).decompress(packed, _MAX_UNPACKED_BYTES).decode()
+    except (ValueError, zlib.error):
+        raise damaged(source, "its packed records are cut short") from None

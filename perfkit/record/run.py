@@ -1,0 +1,140 @@
+"""The record of one run, and what was measured in it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from perfkit.record.case import Case, Method
+from perfkit.record.machine import Counting, CountStatus, Machine, Software
+
+RunStatus = Literal["ok", "failed", "interrupted", "skipped"]
+
+TTFB_PHASES = ("startup", "import", "build", "first")
+PHASES = (*TTFB_PHASES, "warmup", "steady", "total")
+
+
+@dataclass(frozen=True)
+class Count:
+    event: str
+    value: int | float | None = None
+    status: CountStatus = "counted"
+    unit: str = ""
+    running_pct: float | None = None
+    privilege: str = ""
+    stddev_pct: float | None = None
+    scope: str = ""  # an imported count's CPU, core, socket or thread
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One phase of one process. `steady` appears once for each pass."""
+
+    name: str
+    pass_number: int = 0
+    finished: bool = True
+    seconds: float | None = None
+    steps: int | None = None
+    peak_rss_bytes: int | None = None
+    children_rss_bytes: int | None = None  # sampled, and summed over child processes
+    device_peak_bytes: int | None = None
+    counts: tuple[Count, ...] = ()
+    perf_output: str = ""
+    # Seconds per call, for blocks of `calls` steps. The last block holds what is left of `steps`.
+    timings: tuple[float, ...] = ()
+    calls: int = 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One reading of the sensors. The totals run from the start of the process."""
+
+    time_s: float
+    phase: str
+    temperature_c: float | None = None
+    clock_mhz: float | None = None
+    swapped_bytes: int | None = None
+    others_cpu_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Literal["exception", "signal", "exit", "timeout", "interrupted", "lost", "refused", "unsupported"]
+    message: str
+    phase: str = ""
+    signal: str = ""
+
+
+@dataclass(frozen=True)
+class Reported:
+    """A figure that the command printed about itself. perfkit did not measure it."""
+
+    source: str  # "TorchBench" or "PyTorchObserver"
+    metric: str
+    value: float
+    unit: str = ""
+    subject: str = ""
+
+
+@dataclass(frozen=True)
+class Process:
+    phases: tuple[Phase, ...] = ()
+    failure: Failure | None = None
+    exit_code: int | None = None
+    stderr_tail: str = ""
+    samples: tuple[Sample, ...] | None = None  # None: the sensors were not sampled
+    reported: tuple[Reported, ...] = ()
+    figures: dict[str, float] = field(default_factory=dict)  # the workload's own, with units in the names
+
+
+@dataclass(frozen=True)
+class Built:
+    """The workload as it was found and built."""
+
+    origin: str = ""
+    digest: str = ""
+    unit: str = "step/s"
+    items_per_step: float = 1
+    input_size: str = ""
+    parameters: int | None = None
+
+
+@dataclass(frozen=True)
+class Extra:
+    """The result of a pass that followed the measuring."""
+
+    data: dict[str, Any] = field(default_factory=dict)
+    seconds: float | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Series:
+    """An imported event over time, as a rate."""
+
+    event: str
+    unit: str
+    time_s: tuple[float, ...]
+    per_second: tuple[float | None, ...]
+
+
+@dataclass(frozen=True)
+class Record:
+    run: str
+    started: str  # UTC, ISO 8601; empty when an imported file does not say
+    perfkit_version: str
+    status: RunStatus
+    case: Case
+    method: Method = field(default_factory=Method)
+    reproduce: str = ""
+    key: str = ""  # of the case and the method: how a sweep knows its finished cases
+    machine: Machine = field(default_factory=Machine)
+    counting: Counting = field(default_factory=Counting)
+    software: Software = field(default_factory=Software)
+    built: Built = field(default_factory=Built)
+    processes: tuple[Process, ...] = ()
+    extras: dict[str, Extra] = field(default_factory=dict)
+    series: tuple[Series, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def failure(self) -> Failure | None:
+        return next((process.failure for process in self.processes if process.failure), None)

@@ -1,0 +1,68 @@
+"""Writing files so that a full disk or a kill never damages one."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.record.run import Record
+from perfkit.record.versions import to_json
+
+
+def run_name(workload: str, settings: list[str], started: str) -> str:
+    """A name that sorts by case and time. The random tail keeps two boards' runs apart."""
+    stem = re.sub(r"[^A-Za-z0-9_.]+", "-", "-".join([workload[:60], *settings])).strip("-.")
+    stamp = re.sub(r"\D", "", started)[:14]
+    return f"{stem or 'run'}-{stamp[:8]}-{stamp[8:]}-{os.urandom(3).hex()}"
+
+
+def prepare_folder(folder: Path) -> None:
+    """Find out now, not after an hour of measuring, that the results cannot be kept."""
+    trial = folder / f".perfkit-{os.urandom(4).hex()}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(trial, " " * 4096)
+        trial.unlink()
+    except OSError as error:
+        cause = "it is a file" if folder.is_file() else error.strerror
+        raise PerfkitError(
+            f"Cannot write to the output folder {folder}: {cause}. Choose another with --out."
+        ) from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name[:200]}.{os.urandom(4).hex()}.partial")
+    try:
+        with open(partial, "w", encoding="utf-8", errors="replace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def file_stem(record: Record) -> str:
+    """A record may come from a stranger's attachment, so its name is not trusted as a path."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", record.run).strip("-.")[:150] or "run"
+
+
+def save_record(record: Record, folder: Path) -> Path:
+    """A run's name is unique, so a file that is there already is this record, and is left alone."""
+    path = folder / f"{file_stem(record)}.json"
+    if not path.exists():
+        write_atomically(path, to_json(record) + "\n")
+    return path
+
+
+def point_latest(path: Path) -> None:
+    latest = path.with_name("latest" + path.suffix)
+    link = path.with_name(f".latest.{os.urandom(4).hex()}")
+    try:
+        link.symlink_to(path.name)
+        os.replace(link, latest)
+    except OSError:
+        # FAT, as on an SD card, has no links. The record itself is safe whatever happens here.
+        with contextlib.suppress(OSError):
+            write_atomically(latest, path.read_text(encoding="utf-8"))

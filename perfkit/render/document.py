@@ -1,0 +1,103 @@
+"""What a report says, apart from its format. The terminal, HTML and Markdown all draw this.
+
+Text is plain and already formatted (see analysis/units.py); each format does its own escaping.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from perfkit.analysis.findings import Finding
+from perfkit.record.run import Record
+
+Tone = Literal["", "good", "bad", "muted"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    tone: Tone = ""
+    link: str = ""  # the anchor of a section; HTML only
+    bar: float | None = None  # 0 to 1, drawn behind the text; HTML only
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Headline:
+    figures: Sequence[Figure]
+
+
+@dataclass(frozen=True)
+class Findings:
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    align: str = ""  # "l" or "r" for each column; by default the first is left and the rest right
+    brief_rows: int | None = None  # the terminal and Markdown stop after this many
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Tone = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    summary: str = ""  # with one, HTML folds the text away and the other formats leave it out
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    points: Sequence[tuple[float, float]]
+    style: Literal["line", "dots", "both"] = "line"
+
+
+@dataclass(frozen=True)
+class Chart:
+    """HTML only. Long lines are thinned, keeping their extremes."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    log_x: bool = False
+    log_y: bool = False
+
+
+Block = Headline | Findings | Table | Facts | Paragraph | Code | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    brief: bool = True  # False keeps it out of the terminal and Markdown
+    folded: bool = False  # HTML shows only its title until it is opened, or linked to
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+    records: Sequence[Record] = ()  # embedded in HTML; and what JSON, CSV and observer lines give
+    rows: Sequence[dict[str, Any]] | None = None  # when set, JSON, JSON Lines and CSV give these instead

@@ -1,0 +1,19 @@
+"""The worker's entry point: `python boot.py READ_FD WRITE_FD`."""
+
+import os
+import sys
+
+if __name__ == "__main__":
+    import importlib.machinery
+
+    # Load the package by its path. Its parent folder may be the supervisor's site-packages, and
+    # must not reach sys.path; nor may its own, where our modules would shadow the user's.
+    folder = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(folder)]
+    package = type(sys)("_perfkit_worker")
+    package.__path__ = [folder]
+    package.__spec__ = importlib.machinery.ModuleSpec(package.__name__, None, is_package=True)
+    sys.modules[package.__name__] = package
+    read_fd, write_fd = map(int, sys.argv[1:])
+    del sys.argv[1:]  # a user's file may parse its arguments
+    importlib.import_module("_perfkit_worker.main").serve(read_fd, write_fd)

@@ -1,0 +1,83 @@
+"""Counters read from inside the worker, for windows too short or too many for `perf stat`."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import struct
+
+_SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "loongarch64": 241, "ppc64le": 319}
+_TIMES_ENABLED_AND_RUNNING = 3
+_CLOSE_ON_EXEC = 8
+_FLAG_BITS = {"exclude_user": 4, "exclude_kernel": 5, "exclude_hv": 6, "exclude_guest": 20}
+_INHERIT = 1 << 1
+
+
+class Counters:
+    """Counts events in every thread that the process has, and in those that it starts later.
+
+    `events` maps a name to its encodings, one for each kind of core. An event that will not open is left
+    out of `names`.
+    """
+
+    def __init__(self, events: dict[str, list[dict[str, int]]]) -> None:
+        self._fds: dict[str, list[int]] = {}
+        self._kinds = {name: len(encodings) for name, encodings in events.items()}
+        threads = [int(name) for name in os.listdir("/proc/self/task")]
+        for name, encodings in events.items():
+            fds: list[int] = []
+            try:
+                for thread in threads:
+                    with contextlib.suppress(ProcessLookupError):
+                        fds.extend(_open(encoding, thread) for encoding in encodings)
+            except OSError:
+                _close(fds)
+            if fds:
+                self._fds[name] = fds
+        self.names = list(self._fds)
+
+    def read(self) -> list[int]:
+        """The totals so far, in the order of `names`. Single reads: group reads fail while children fork."""
+        return [sum(struct.unpack("QQQ", os.read(fd, 24))[0] for fd in fds) for fds in self._fds.values()]
+
+    def multiplexed(self) -> list[str]:
+        """The events that have not held a counter all the time, and whose counts are therefore short."""
+        short = []
+        for name, fds in self._fds.items():
+            readings = [struct.unpack("QQQ", os.read(fd, 24)) for fd in fds]
+            enabled_ns = sum(reading[1] for reading in readings) / self._kinds[name]
+            if sum(reading[2] for reading in readings) < 0.99 * enabled_ns:
+                short.append(name)
+        return short
+
+    def __enter__(self) -> Counters:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for fds in self._fds.values():
+            _close(fds)
+
+
+def _close(fds: list[int]) -> None:
+    while fds:
+        os.close(fds.pop())
+
+
+def _open(encoding: dict[str, int], thread: int) -> int:
+    number = _SYSCALL_NUMBERS.get(os.uname().machine)
+    if number is None:
+        raise OSError("perf_event_open's number on this architecture is not known")
+    flags = _INHERIT | sum(encoding.get(name, 0) << bit for name, bit in _FLAG_BITS.items())
+    # perf_event_attr, in its 72-byte form.
+    attr = struct.pack(
+        "IIQQQQQIIQQ",
+        *(encoding.get("type", 0), 72, encoding.get("config", 0), 0, 0, _TIMES_ENABLED_AND_RUNNING, flags),
+        *(0, 0, encoding.get("config1", 0), encoding.get("config2", 0)),
+    )
+    arguments = map(ctypes.c_long, (thread, -1, -1, _CLOSE_ON_EXEC))
+    libc = ctypes.CDLL(None, use_errno=True)
+    fd: int = libc.syscall(ctypes.c_long(number), ctypes.create_string_buffer(attr, 72), *arguments)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return fd

@@ -1,0 +1,72 @@
+"""The window around one phase: its perf, its clock and its peak memory."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from .channel import Channel
+from .device import Device
+from .switch import Switch
+
+
+class Phases:
+    def __init__(self, channel: Channel, device: Device, fifos: dict[str, list[str]]) -> None:
+        self._channel = channel
+        self._device = device
+        self._switches = {slot: Switch(paths) for slot, paths in fifos.items()}
+        self._switch = Switch(None)
+        self._started = 0.0
+        self._seconds = 0.0
+        self._peak_was_reset = True
+
+    def adopt_startup(self, launched: float) -> None:
+        """The supervisor began this phase, before there was a worker to do it."""
+        self._switch = self._switches.get("startup.0", Switch(None))
+        self._started = launched
+
+    def begin(self, name: str, pass_number: int = 0, **estimates: float) -> None:
+        self._channel.ask("begin", name=name, pass_number=pass_number, **estimates)
+        self._switch = self._switches.get(f"{name}.{pass_number}", Switch(None))
+        self._peak_was_reset = _reset_peak()
+        self._switch.on()
+        self._started = time.monotonic()
+
+    def stop(self) -> float:
+        """Close the window. What the caller does between this and `report` is not counted."""
+        self._seconds = time.monotonic() - self._started
+        self._switch.off()
+        return self._seconds
+
+    def report(self, **figures: Any) -> None:
+        self._channel.ask(
+            "end",
+            seconds=round(self._seconds, 9),
+            peak_rss_bytes=_peak_rss_bytes(),
+            peak_was_reset=self._peak_was_reset,
+            device_peak_bytes=self._device.take_peak_bytes(),
+            counted=self._switch.alive,
+            **figures,
+        )
+
+    def end(self, **figures: Any) -> None:
+        self.stop()
+        self.report(**figures)
+
+    def close(self) -> None:
+        for switch in self._switches.values():
+            switch.close()
+
+
+def _reset_peak() -> bool:
+    try:
+        with open("/proc/self/clear_refs", "wb", buffering=0) as file:
+            file.write(b"5")
+    except OSError:
+        return False
+    return True
+
+
+def _peak_rss_bytes() -> int | None:
+    with open("/proc/self/status", "rb") as file:
+        return next((int(line.split()[1]) * 1024 for line in file if line.startswith(b"VmHWM:")), None)

@@ -1,0 +1,54 @@
+"""The timed loop. Between its clock readings it does nothing but call the step."""
+
+from __future__ import annotations
+
+import math
+from itertools import repeat
+from time import perf_counter
+from typing import Any, Callable
+
+# Reading the clock costs about 0.1 µs on a server and 1 µs on a board.
+_SHORTEST_BLOCK_S = 200e-6
+
+
+class Loop:
+    """Runs exactly `steps` steps or, without that, for `seconds` and at least `least_steps`."""
+
+    def __init__(self, limits: dict[str, Any], step_estimate_s: float) -> None:
+        self._exact: int | None = limits["steps"]
+        self._seconds: float = limits["seconds"]
+        self._least_steps: int = limits["least_steps"]
+        self._most_timings: int = max(2, limits["most_timings"] // 2 * 2)
+        estimate_s = max(step_estimate_s, 1e-8)
+        expected = self._seconds / estimate_s if self._exact is None else self._exact
+        self.expected_s = max(expected, self._least_steps if self._exact is None else 0) * estimate_s
+        for_clock = min(_SHORTEST_BLOCK_S / estimate_s, expected // 5)
+        for_room = 0 if self._exact is None else math.ceil(expected / self._most_timings)
+        self.calls = max(1, int(for_clock), for_room)
+        self.steps = 0
+        self._blocks: list[float] = []
+
+    def run(self, step: Callable[[], Any], synchronize: Callable[[], None] | None) -> None:
+        blocks, exact = self._blocks, self._exact
+        deadline = perf_counter() + self._seconds
+        while exact is None or self.steps < exact:
+            if len(blocks) == self._most_timings:
+                blocks[:] = [blocks[i] + blocks[i + 1] for i in range(0, len(blocks), 2)]
+                self.calls *= 2
+            calls = self.calls if exact is None else min(self.calls, exact - self.steps)
+            block = repeat(None, calls)
+            start = perf_counter()
+            for _ in block:
+                step()
+            if synchronize:
+                synchronize()
+            end = perf_counter()
+            blocks.append(end - start)
+            self.steps += calls
+            if exact is None and end >= deadline and self.steps >= self._least_steps:
+                return
+
+    def timings(self) -> list[float]:
+        """Seconds per call in each block, to five digits."""
+        sizes = [min(self.calls, self.steps - i * self.calls) for i in range(len(self._blocks))]
+        return [float(f"{seconds / size:.5g}") for seconds, size in zip(self._blocks, sizes)]
