@@ -1,0 +1,193 @@
+"""The report of many runs: the performance table, ratios, scaling curves, and a way into each run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from perfkit.analysis.performance_table import (
+    PerformanceTable,
+    Row,
+    curves,
+    matching_columns,
+    mean_speedup,
+    no_such_baseline,
+    performance_table,
+    speedup,
+    throughput,
+)
+from perfkit.analysis.pools import DIGEST, Pool, each_once, newest, pools_of
+from perfkit.analysis.units import MISSING, counted, duration, figure, listed
+from perfkit.errors import PerfkitError
+from perfkit.record.run import Record
+from perfkit.render.document import Block, Cell, Chart, Document, Facts, Line, Paragraph, Section, Table
+from perfkit.render.run_index import RunIndex
+
+# For each kind of workload: its table's title, and the heading of its first column.
+_KINDS = {
+    "model": ("Performance", "Model"),
+    "operator": ("Operators: time per call", "Operator"),
+    "load": ("Loading: time per load", "File"),
+    "command": ("Commands: elapsed time", "Command"),
+    "import": ("Imported from perf: elapsed time", "Command"),
+}
+_SCALING = {"batch_size": "batch size", "threads": "threads", "interop_threads": "inter-op threads"}
+_LONGEST_HEADING = 26
+_BRIEF_ROWS = 200
+_MOST_CHARTS = 60
+_LINES_PER_CHART = 6
+
+
+def overview(records: Sequence[Record], baseline: str | None = None) -> Document:
+    records = each_once(records)
+    pools, replaced = newest(pools_of(records), [DIGEST])
+    by_kind = {kind: [pool for pool in pools if pool.record.case.kind == kind] for kind in _KINDS}
+    tables = {kind: performance_table(members) for kind, members in by_kind.items() if members}
+    if baseline is not None and not any(matching_columns(table, baseline) for table in tables.values()):
+        raise no_such_baseline(baseline, [text for table in tables.values() for text in table.columns])
+    index = RunIndex(pools, replaced)
+    sections = [
+        *(part for kind, table in tables.items() for part in _table_sections(kind, table, baseline, index)),
+        *_scaling(by_kind["model"]),
+        *index.sections(),
+    ]
+    return Document(counted(len(records), "run"), _subtitle(records), sections, records)
+
+
+def _subtitle(records: Sequence[Record]) -> str:
+    statuses = Counter(record.status for record in records)
+    hosts = {record.machine.host for record in records} - {""}
+    days = sorted({record.started[:10] for record in records} - {""})
+    parts = [
+        ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()),
+        counted(len(hosts), "machine") if len(hosts) > 1 else "".join(hosts),
+        f"{days[0]} to {days[-1]}" if len(days) > 1 else "".join(days),
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def _table_sections(
+    kind: str, table: PerformanceTable, baseline: str | None, index: RunIndex
+) -> Iterator[Section]:
+    title, subject = _KINDS[kind]
+    is_model = kind == "model"
+    headings, key = _headings(table.columns, "Throughput" if is_model else "Time")
+    tests = len({row.test for row in table.rows}) > 1 or table.rows[0].test != "eval"
+
+    def name(row: Row) -> list[str]:
+        return [row.workload, *([row.test] if tests else [])]
+
+    left = [subject, *(["Test"] if tests else []), *(["Input", "Batch", "Unit"] if is_model else [])]
+    rows = [
+        [
+            *name(row),
+            *([row.input_size or MISSING, _batch(row), row.unit or MISSING] if is_model else []),
+            *(_cell(pool, index) for pool in row.cells),
+        ]
+        for row in table.rows
+    ]
+    align = "".join("r" if heading == "Batch" else "l" for heading in left) + "r" * len(headings)
+    blocks = [Table([*left, *headings], rows, align, _BRIEF_ROWS), *key, *_notes(table, is_model)]
+    yield Section(title, blocks, anchor=f"table-{kind}")
+    if len(table.columns) > 1:
+        yield from _ratios(table, _baseline(table, baseline), headings, subject)
+
+
+def _headings(columns: Sequence[str], single: str) -> tuple[list[str], list[Block]]:
+    """Paths and long settings would squeeze the figures out, so such columns are numbered."""
+    if all(len(text) <= _LONGEST_HEADING for text in columns):
+        return [text or single for text in columns], []
+    numbers = [f"[{number}]" for number in range(1, len(columns) + 1)]
+    return numbers, [Facts(list(zip(numbers, columns, strict=True)))]
+
+
+def _batch(row: Row) -> str:
+    return str(row.batch_size or MISSING)
+
+
+def _cell(pool: Pool | None, index: RunIndex) -> Cell:
+    if pool is None:
+        return Cell("not run", "muted")
+    link = index.anchor(pool.record)
+    if pool.status != "ok":
+        return Cell(pool.status, "bad" if pool.status == "failed" else "muted", link)
+    is_model = pool.record.case.kind == "model"
+    return Cell(figure(throughput(pool)) if is_model else duration(pool.latency_s), link=link)
+
+
+def _notes(table: PerformanceTable, is_model: bool) -> list[Block]:
+    words = [f"All: {table.shared}."] if is_model and table.shared else []
+    if any(pool and len(pool.latencies_s) > 1 for row in table.rows for pool in row.cells):
+        words.append("A figure is the median over a case's processes.")
+    if inverse := sorted({row.unit for row in table.rows if is_model and row.unit.startswith("s/")}):
+        words.append(f"In {listed(inverse)}, less is better.")
+    return [Paragraph(" ".join(words), "muted")] if words else []
+
+
+def _baseline(table: PerformanceTable, name: str | None) -> int:
+    """Unless one is named, the first of the columns that have the most figures."""
+    matches = matching_columns(table, name) if name is not None else []
+    if len(matches) > 1:
+        choices = "; ".join(table.columns[index] for index in matches)
+        raise PerfkitError(f"--baseline {name} fits {len(matches)} columns. Name one of them: {choices}.")
+    figures = Counter(
+        index for row in table.rows for index, pool in enumerate(row.cells) if pool and pool.status == "ok"
+    )
+    return matches[0] if matches else max(range(len(table.columns)), key=figures.__getitem__)
+
+
+def _ratios(table: PerformanceTable, base: int, headings: Sequence[str], subject: str) -> Iterator[Section]:
+    others = [index for index in range(len(headings)) if index != base]
+    rows = [row for row in table.rows if any(speedup(row, index, base) for index in others)]
+    if not rows:
+        return
+    details = {
+        "Test": [row.test for row in rows],
+        "Input": [row.input_size for row in rows],
+        "Batch": [_batch(row) for row in rows],
+    }
+    if len({(row.workload, row.test, row.batch_size) for row in rows}) == len(rows):
+        del details["Input"]
+    details = {heading: values for heading, values in details.items() if len(set(values)) > 1}
+    body: list[list[str | Cell]] = [
+        [
+            row.workload,
+            *(values[number] for values in details.values()),
+            *(_times(speedup(row, index, base)) for index in others),
+        ]
+        for number, row in enumerate(rows)
+    ]
+    means = [mean_speedup(table, index, base) for index in others]
+    blanks = [""] * len(details)
+    footer: list[list[str | Cell]] = [["geometric mean", *blanks, *(_times(mean) for mean, _ in means)]]
+    if any(count != len(table.rows) for _, count in means):
+        counts = (Cell(f"{count} of {len(table.rows)}", "muted") for _, count in means)
+        footer.append([Cell("over rows", "muted"), *blanks, *counts])
+    align = "l" + "".join("r" if heading == "Batch" else "l" for heading in details) + "r" * len(others)
+    # A long table is cut short in the terminal, where its last rows would not be seen.
+    ordered = [*body, *footer] if len(body) < _BRIEF_ROWS - 2 else [*footer, *body]
+    note = "Above 1 is faster. These are not verdicts: `perfkit compare` gives those."
+    blocks: list[Block] = [
+        Table([subject, *details, *(headings[index] for index in others)], ordered, align, _BRIEF_ROWS),
+        Paragraph(note, "muted"),
+    ]
+    yield Section(f"Speed relative to {headings[base]}", blocks)
+
+
+def _times(ratio: float | None) -> Cell:
+    return Cell(MISSING, "muted") if ratio is None else Cell(f"{figure(ratio)}×")
+
+
+def _scaling(pools: Sequence[Pool]) -> Iterator[Section]:
+    for over, words in _SCALING.items():
+        lines: dict[tuple[str, str], list[Line]] = defaultdict(list)
+        for curve in curves(pools, over):
+            lines[curve.workload, curve.unit].append(Line(curve.held or curve.workload, curve.points, "both"))
+        charts: list[Block] = [
+            Chart(workload, words, unit, family[start : start + _LINES_PER_CHART], log_x=over == "batch_size")
+            for (workload, unit), family in lines.items()
+            for start in range(0, len(family), _LINES_PER_CHART)
+        ]
+        if len(charts) > _MOST_CHARTS:
+            left_out = counted(len(charts) - _MOST_CHARTS, "more chart")
+            charts[_MOST_CHARTS:] = [Paragraph(f"{left_out} left out. Report on fewer runs to see them.")]
+        if charts:
+            yield Section(f"Scaling over {words}", charts, brief=False, folded=len(charts) > 6)
