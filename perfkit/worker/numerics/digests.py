@@ -1,0 +1,89 @@
+"""Digests of weights and inputs, which tell different data from different arithmetic."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import zlib
+from typing import Any, Iterable
+
+import torch
+
+from .summarise import dtype_name, plain
+from .summary import positions
+
+_SAMPLES = 16
+_LARGEST = {"fp32": 3.4028234e38, "fp16": 65504.0}
+
+
+def weights_of(module: Any) -> dict[str, torch.Tensor]:
+    """Parameters and buffers. Empty where they are out of sight: frozen, packaged or packed as int8."""
+    module = getattr(module, "_orig_mod", module)  # inside torch.compile's wrapper
+    if not isinstance(module, torch.nn.Module):
+        return {}
+    if any(".quantized" in type(layer).__module__ for layer in module.modules()):
+        return {}
+    return {**dict(module.named_parameters()), **dict(module.named_buffers())}
+
+
+def raw_bytes(tensor: torch.Tensor) -> memoryview:
+    """The values in row-major order. A contiguous tensor on the CPU is not copied."""
+    dense = plain(tensor).cpu().contiguous()
+    size_bytes = dense.numel() * dense.element_size()
+    if not size_bytes:
+        return memoryview(b"")
+    array: Any = (ctypes.c_char * size_bytes).from_address(dense.data_ptr())
+    array.owner = dense
+    return memoryview(array)
+
+
+def exact_digest(tensors: Iterable[torch.Tensor]) -> str:
+    """Of every bit. A CRC, as a board hashes slowly and the enemy is only accident."""
+    crc = 0
+    for tensor in tensors:
+        crc = zlib.crc32(raw_bytes(tensor), crc)
+    return f"{crc:08x}"
+
+
+def sample(tensor: torch.Tensor, most: int) -> list[float]:
+    """Reads only those values, in any layout."""
+    dense = plain(tensor)
+    index = torch.tensor(positions(dense.numel(), most), dtype=torch.int64, device=dense.device)
+    return [float(value) for value in dense.take(index).tolist()]
+
+
+def sampled_digests(tensors: Iterable[torch.Tensor]) -> dict[str, str]:
+    """Of a few values of each tensor, by each dtype that they can be rounded to.
+
+    A model in fp32 and its copy in bf16 therefore agree under the key that they share.
+    """
+    floats: list[float] = []
+    others: list[Any] = []
+    dtypes = set()
+    for tensor in tensors:
+        dtypes.add(dtype_name(tensor))
+        (floats if tensor.is_floating_point() else others).extend(sample(tensor, _SAMPLES))
+        others.append(tuple(tensor.shape))
+    start = zlib.crc32(repr(others).encode())
+    narrow = [dtype for dtype in ("bf16", "fp16") if dtype in dtypes]
+    return {
+        dtype: f"{zlib.crc32(_rounded(floats, dtype), start):08x}"
+        for dtype in narrow or ("fp32", "bf16", "fp16")
+    }
+
+
+def same_digests(ours: dict[str, str], theirs: dict[str, str]) -> bool | None:
+    """By the finest digest that both have; None when they have none in common."""
+    shared = [key for key in ("exact", "fp32", "fp16", "bf16") if key in ours and key in theirs]
+    return ours[shared[0]] == theirs[shared[0]] if shared else None
+
+
+def _rounded(values: list[float], dtype: str) -> bytes:
+    largest = _LARGEST.get(dtype, _LARGEST["fp32"])
+    bounded = [max(-largest, min(largest, value)) for value in values]
+    packed = struct.pack(f"<{len(values)}{'e' if dtype == 'fp16' else 'f'}", *bounded)
+    if dtype != "bf16":
+        return packed
+    # The upper half of fp32, rounded to the nearest and then to even.
+    halves = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 for (bits,) in struct.iter_unpack("<I", packed))
+    return struct.pack(f"<{len(values)}H", *halves)
