@@ -32,7 +32,19 @@ TRAP_EVENTS = {
     "r8000000000000001": "misaligned stores emulated by firmware",
     "r8000000000000004": "illegal-instruction traps to firmware",
 }
+# perf's names for the same, where it has a table for the core.
+TRAP_NAMES = {
+    "fw_misaligned_load": "r8000000000000000",
+    "fw_misaligned_store": "r8000000000000001",
+    "fw_illegal_insn": "r8000000000000004",
+}
 
+_FIRMWARE = re.compile(r"r8[0-9a-f]{15}|fw_\w+", re.IGNORECASE)
+# The kernel's software events, perf's own clocks, and tracepoints.
+_WITHOUT_PMU = re.compile(
+    r"(cpu|task)-clock|(page|minor|major|alignment|emulation)-faults|(context|cgroup)-switches"
+    r"|cpu-migrations|(duration|user|system)_time|dummy|\w+:[\w*]+"
+)
 _MODIFIERS = "[ukhpPGHSDIWebR]"
 _ON_PMU = re.compile(rf"([\w.-]+)/([\w.-]+?)(?::({_MODIFIERS}+))?/:?({_MODIFIERS}*)")
 _MODIFIED = re.compile(rf"(.+?)(?::({_MODIFIERS}+)|(?<=/)({_MODIFIERS}+))")
@@ -57,3 +69,12 @@ def split_name(event: str) -> Name:
     user, kernel = "u" in modifiers, "k" in modifiers
     privilege = "user+kernel" if user == kernel else "user" if user else "kernel"
     return Name(ALIASES.get(base, base), pmu, privilege)
+
+
+def is_firmware(event: str) -> bool:
+    return _FIRMWARE.fullmatch(split_name(event).base) is not None
+
+
+def is_hardware(event: str) -> bool:
+    """By its name alone: whether it would need one of the core's counters."""
+    return not (is_firmware(event) or _WITHOUT_PMU.fullmatch(split_name(event).base))

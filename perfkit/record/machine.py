@@ -25,6 +25,7 @@ class Core:
     counters: str = ""
     vector: str = ""
     filters_privilege: bool = True  # `:u` really leaves the kernel out
+    unfiltered: tuple[str, ...] = ()  # where it does not: the events concerned, or none for all
     meanings: dict[str, Meaning] = field(default_factory=dict)
     not_ratios: tuple[str, ...] = ()  # miss events whose usual partner is not their total
     notes: tuple[str, ...] = ()
@@ -81,6 +82,7 @@ class Counting:
     at_once: int = 0  # the most hardware events that were seen to count together
     at_limit: bool = False  # a trial with more of them failed
     kinds_of_core: int = 1
+    watchdog: bool = False  # the NMI watchdog is on, and holds a counter
 
 
 @dataclass(frozen=True)

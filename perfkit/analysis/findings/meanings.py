@@ -1,0 +1,66 @@
+"""Events that count something other than their names say."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.event_states import counted_events, named
+from perfkit.analysis.findings import Finding
+from perfkit.record.events import MISS_PAIRS, split_name
+from perfkit.record.machine import Core
+from perfkit.record.run import Record
+
+_FIXED = ("cycles", "instructions")
+_BASES = {
+    "device tree": (
+        "The meanings come from the device tree's riscv,pmu node, which may not be the one that the "
+        "firmware used."
+    ),
+    "stock firmware": (
+        "The meanings are those of the board's stock firmware, as Linux cannot see the mapping in use; "
+        "other firmware may differ."
+    ),
+}
+
+
+def find(record: Record) -> Iterator[Finding]:
+    core = record.machine.core
+    counted = list(dict.fromkeys(split_name(e.name).base for e in counted_events(record) if e.hardware))
+    programmable = [name for name in counted if name not in _FIXED]
+    if core is None:
+        if programmable and record.machine.arch.startswith("riscv"):
+            seen = (
+                f"perfkit has no notes on this core, and on RISC-V the firmware decides what "
+                f"{named(programmable)} count: it may not be what the names say."
+            )
+            yield Finding("unknown-core", "note", seen, "Describe the core in a file named by PERFKIT_CORES.")
+    elif core.emulated:
+        if counted:
+            seen = f"This machine is {core.name}: its cycles, IPC, TLB misses and times describe no hardware."
+            advice = "Instructions are a true count only under -icount; without it they are clock ticks too."
+            yield Finding("emulated", "note", seen, advice)
+    elif programmable:
+        yield from _meanings(core, programmable)
+
+
+def _meanings(core: Core, events: list[str]) -> Iterator[Finding]:
+    known = {name: core.meanings[name] for name in events if name in core.meanings}
+    misleading = [
+        f"{name} counts {meaning.counts}{'' if meaning.confirmed else ' (unconfirmed)'}"
+        for name, meaning in known.items()
+        if meaning.misleading
+    ]
+    unpaired = [
+        f"{miss} over {MISS_PAIRS[miss][0]}"
+        for miss in core.not_ratios
+        if miss in events and miss in MISS_PAIRS and MISS_PAIRS[miss][0] in events
+    ]
+    no_rates = f" No rate is shown for {named(unpaired)}." if unpaired else ""
+    basis = _BASES.get(core.basis, "")
+    if misleading:
+        seen = f"On the {core.name}, {'; '.join(misleading)}.{no_rates}"
+        advice = f"{basis} `-e cache` and `-e stalls` pick events that suit this core."
+        yield Finding("misleading-events", "warning", seen, advice.strip())
+    elif known:
+        doubted = [name for name, meaning in known.items() if not meaning.confirmed]
+        doubts = f" Unconfirmed: {named(doubted)}." if doubted else ""
+        seen = f"Events are read by perfkit's notes on the {core.name}.{doubts}{no_rates}"
+        yield Finding("event-meanings", "note", seen, basis)

@@ -1,0 +1,75 @@
+"""Events that this machine does not count, or that found no counter."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.event_states import events_of, named
+from perfkit.analysis.findings import Finding
+from perfkit.record.events import is_hardware, split_name
+from perfkit.record.machine import Event
+from perfkit.record.run import Record
+
+_FIXED = ("cycles", "instructions")
+
+
+def find(record: Record) -> Iterator[Finding]:
+    if record.counting.state != "working":
+        return
+    events = events_of(record)
+    missing = [event for event in events if event.status in ("not supported", "not counted")]
+    has_counters = any(is_hardware(e.name) and e.status in ("counted", "not permitted") for e in events)
+    lacks_fixed = any(
+        split_name(e.name) in [(base, "", "user+kernel") for base in _FIXED] or not record.counting.events
+        for e in missing
+        if e.status == "not supported" and split_name(e.name).base in _FIXED
+    )
+    if lacks_fixed and not has_counters:
+        yield _no_counters(record)
+    elif missing:
+        yield Finding("events-missing", "note", _what_is_missing(missing), _how_to_get(record, missing))
+    passes = record.counting.passes
+    if record.case.kind == "command" and len(passes) > 1:
+        left_out = [name for members in passes[1:] for name in members if name not in passes[0]]
+        seen = f"A command runs once, and the counters had no room for {named(left_out)}."
+        advice = "Ask for those alone with -e, or add --multiplex for estimates of all."
+        yield Finding("events-did-not-fit", "note", seen, advice)
+
+
+def _no_counters(record: Record) -> Finding:
+    subject = "The machine that made this file" if record.case.kind == "import" else "This machine"
+    seen = f"{subject} has no hardware counters: cycles, instructions, cache and branch events are not supported."
+    advice = "Most virtual machines hide them; bare metal, or a VM with a virtual PMU, has them."
+    if record.machine.arch.startswith("riscv"):
+        advice = "They need CONFIG_RISCV_PMU_SBI in the kernel, and firmware with the SBI PMU extension."
+    return Finding("no-hardware-counters", "note", seen, f"Times and software events are sound. {advice}")
+
+
+def _what_is_missing(missing: list[Event]) -> str:
+    by_cause: dict[tuple[str, str], list[str]] = {}
+    for event in missing:
+        by_cause.setdefault((event.status, event.reason), []).append(event.name)
+    return " ".join(
+        f"{status.capitalize()}: {named(names)}{f' ({reason})' if reason else ''}."
+        for (status, reason), names in by_cause.items()
+    )
+
+
+def _how_to_get(record: Record, missing: list[Event]) -> str:
+    machine = record.machine
+    unexplained = [event for event in missing if is_hardware(event.name) and not event.reason]
+    if not unexplained:
+        return ""
+    if record.case.kind == "import" and any(event.status == "not counted" for event in missing):
+        return (
+            "An event is not counted when it never gets a counter. On RISC-V before about Linux 6.10, one "
+            "that the firmware does not map also starves those after it; `perfkit stat` drops such events."
+        )
+    if machine.core and machine.core.emulated:
+        return "QEMU counts only cycles, instructions and TLB misses (`-e tlb`)."
+    if not machine.arch.startswith("riscv"):
+        return "`perf list` shows what the machine counts."
+    if machine.pmu_node is None and machine.compatible:
+        return "The device tree has no riscv,pmu node, from which the firmware learns how to count them."
+    return (
+        "The firmware counts only what the device tree's riscv,pmu node maps. "
+        "`-e cache`, `-e tlb` and `-e vector` try the core's own events."
+    )

@@ -1,0 +1,91 @@
+"""The torch build, held against the CPU that it runs on."""
+
+import re
+from collections.abc import Iterator
+
+from perfkit.analysis.findings import Finding, Severity
+from perfkit.record.machine import Torch
+from perfkit.record.run import Record
+
+_SCALAR = ("DEFAULT", "NO AVX")
+# Extensions for which ATen's capability would say so. Its DEFAULT kernels already use SSE2 and NEON.
+_VECTOR_ADVICE = {
+    "AVX2": "Use a build with AVX2 kernels, such as PyTorch's own wheels.",
+    "AVX-512": "Use a build with AVX2 and AVX-512 kernels, such as PyTorch's own wheels.",
+    "RVV": "Build torch with GCC 14 or Clang 17 and -march=rv64gcv, so that the compiler vectorises them.",
+    "RVV 0.7.1": "RVV 1.0 code raises SIGILL here: this core needs a toolchain that targets xtheadvector.",
+}
+_VECTOR_MARCH = re.compile(r"-march=(rv64[a-uw-z]*v|\S*_(v\d|zve|xtheadvector)|rva23)")
+_GENERIC_KERNEL = re.compile(r"generic|^(prescott|katmai|unknown)$", re.IGNORECASE)
+_CPUINFO_ERROR = re.compile(r"^.*(?:Error in cpuinfo|initialize cpuinfo|Unknown CPU).*$", re.MULTILINE)
+
+
+def find(record: Record) -> Iterator[Finding]:
+    if error := _CPUINFO_ERROR.search("\n".join(process.stderr_tail for process in record.processes)):
+        seen = f'torch\'s cpuinfo library does not understand this CPU: "{error[0].strip()[:160]}".'
+        advice = (
+            "torch may then misjudge its cores and features. Set --threads, and build torch with a newer "
+            "third_party/cpuinfo."
+        )
+        yield Finding("cpuinfo-error", "warning", seen, advice)
+    torch = record.software.torch
+    if torch is None or record.case.device.partition(":")[0] != "cpu":
+        return
+    yield from _vector(record, torch)
+    yield from _blas(record, torch)
+    if torch.onednn is False:
+        seen = "This torch has no oneDNN, so convolutions and bf16 products take ATen's slower fallbacks."
+        yield Finding("no-onednn", "note", seen, "Build it with USE_MKLDNN=1, if oneDNN supports this CPU.")
+    if torch.quantized_engines == ():
+        severity: Severity = "warning" if record.case.dtype == "int8" else "note"
+        seen = "This torch has no quantized engine, so int8 models cannot run."
+        advice = "It takes a build with QNNPACK, FBGEMM or oneDNN for this CPU."
+        yield Finding("no-quantized-engine", severity, seen, advice)
+
+
+def vector_extension(record: Record) -> str:
+    """A vendor's kernel may show a plain `v` for the draft extension, so the notes on the core decide."""
+    vector, core = record.machine.vector, record.machine.core
+    is_draft = vector == "XTheadVector" or (vector == "RVV" and core is not None and core.vector == "0.7.1")
+    return "RVV 0.7.1" if is_draft else vector
+
+
+def _vector(record: Record, torch: Torch) -> Iterator[Finding]:
+    extension = vector_extension(record)
+    if torch.cpu_capability not in _SCALAR or extension not in _VECTOR_ADVICE:
+        return
+    if _VECTOR_MARCH.search(torch.config):
+        return
+    seen = (
+        f"The CPU has the vector extension {extension}, and torch's own kernels leave it unused "
+        f"(CPU capability {torch.cpu_capability})."
+    )
+    forced = record.software.environment.get("ATEN_CPU_CAPABILITY")
+    advice = f"Unset ATEN_CPU_CAPABILITY, which is {forced}." if forced else _VECTOR_ADVICE[extension]
+    yield Finding("vector-unused", "warning", seen, advice)
+
+
+def _blas(record: Record, torch: Torch) -> Iterator[Finding]:
+    extension = vector_extension(record)
+    if _GENERIC_KERNEL.search(torch.blas_kernel):
+        seen = f"OpenBLAS uses its generic {torch.blas_kernel} kernels, which are tuned for no CPU."
+        target = {"RVV": "TARGET=RISCV64_ZVL128B", "RVV 0.7.1": "TARGET=C910V"}.get(
+            extension, "DYNAMIC_ARCH=1"
+        )
+        advice = f"Matrix products run there: build OpenBLAS with {target}."
+        if forced := record.software.environment.get("OPENBLAS_CORETYPE"):
+            advice = f"Unset OPENBLAS_CORETYPE, which is {forced}."
+        elif not extension:
+            advice = "The CPU reports no vector extension, so another build would gain little."
+        yield Finding("generic-blas", "warning" if extension else "note", seen, advice)
+    elif not torch.blas_kernel and _is_untuned(torch):
+        seen = f"torch has only a generic BLAS ({torch.blas or 'its own fallback'}) for matrix products."
+        yield Finding("generic-blas", "warning", seen, "Install OpenBLAS, or build torch with BLAS=OpenBLAS.")
+
+
+def _is_untuned(torch: Torch) -> bool:
+    if re.search("open|mkl|blis|flexi|atlas|armpl|nvpl", torch.blas, re.IGNORECASE):
+        return False
+    return torch.blas.startswith(("generic", "eigen")) or (
+        "Build settings" in torch.config and not torch.blas
+    )
