@@ -1,0 +1,120 @@
+"""Counters and bytes for each operator, read around every call that reaches a kernel."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter, defaultdict
+from math import prod
+from typing import Any, Iterator
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..counters import Counters
+from . import Context
+from .operator_tally import Key, is_composite, key_of
+
+_MOVES_NOTHING = re.compile(
+    r"aten::(new_)?empty|aten::(_unsafe_view|resize_|set_|_local_scalar_dense)$|.*squeeze_$"
+)
+_ONLY_WRITES = re.compile(r"aten::(\w+_like|new_\w+|fill_|zero_|normal_|uniform_|bernoulli_)$")
+_GATHERS = re.compile(
+    r"aten::(embedding|_embedding_bag\w*|index|index_select|gather|take|nll_loss\w*_forward)$"
+)
+_EMPTY_WINDOWS = 9
+
+
+class Readings:
+    """Sums over the steps of one pass."""
+
+    def __init__(self, context: Context, counters: Counters) -> None:
+        self.counts: dict[Key, Counter[str]] = defaultdict(Counter)
+        self.moved_bytes: Counter[Key] = Counter()
+        self.nanoseconds: Counter[Key] = Counter()
+        self._counters = counters
+        self._synchronize = context.synchronize
+        self._composite: dict[Any, bool] = {}
+        # Reading the counters is itself counted.
+        empty = [self._window(tuple, (), {})[1] for _ in range(_EMPTY_WINDOWS)]
+        self._floor = [min(column) for column in zip(*empty)]
+
+    def call(self, mode: Any, operator: Any, args: Any, kwargs: Any) -> Any:
+        name = operator._schema.name
+        if operator not in self._composite:
+            self._composite[operator] = _splits(operator)
+        if self._composite[operator]:  # inference_mode hands these over whole
+            with mode:
+                return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        inputs = list(_tensors([args, list(kwargs.values())]))
+        key = key_of(name, (() if tensor.is_nested else tensor.shape for tensor in inputs))
+        outputs, counts, nanoseconds = self._window(operator, args, kwargs)
+        self.nanoseconds[key] += nanoseconds
+        for event, count, floor in zip(self._counters.names, counts, self._floor):
+            self.counts[key][event] += max(count - floor, 0)
+        self.moved_bytes[key] += _moved_bytes(operator, list(_tensors(args)), list(_tensors([outputs])))
+        return outputs
+
+    def _window(self, operator: Any, args: Any, kwargs: Any) -> tuple[Any, list[int], int]:
+        before = self._counters.read()
+        started = time.perf_counter_ns()
+        outputs = operator(*args, **kwargs)
+        self._synchronize()
+        nanoseconds = time.perf_counter_ns() - started
+        after = self._counters.read()
+        return outputs, [late - early for early, late in zip(before, after)], nanoseconds
+
+
+def read_steps(context: Context, counters: Counters, steps: int) -> Readings:
+    readings = Readings(context, counters)
+
+    class Mode(TorchDispatchMode):
+        pass
+
+    def dispatch(mode: Any, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return readings.call(mode, operator, args, kwargs or {})
+
+    # Set after the class is made: torch wraps what it finds there in a guard that imports dynamo.
+    setattr(Mode, "__torch_dispatch__", dispatch)  # noqa: B010
+    with Mode():  # type: ignore[no-untyped-call]
+        for _ in range(steps):
+            context.workload.step()
+    return readings
+
+
+def _splits(operator: Any) -> bool:
+    try:
+        return operator.namespace == "aten" and is_composite(operator.name())
+    except RuntimeError:
+        return False
+
+
+def _tensors(values: Any) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, (list, tuple)):
+            yield from _tensors(value)
+
+
+def _moved_bytes(operator: Any, inputs: list[Any], outputs: list[Any]) -> int:
+    """The least traffic that the call needs: each input read once, and each output written once."""
+    name = operator._schema.name
+    if operator.is_view or _MOVES_NOTHING.match(name) or torch.Tag.inplace_view in operator.tags:
+        return 0
+    written = sum(map(_size_bytes, outputs))
+    if _ONLY_WRITES.match(name):
+        return written
+    if _GATHERS.match(name):
+        return 2 * written
+    read = {id(tensor): tensor for tensor in (inputs[1:] if name == "aten::copy_" else inputs)}
+    return written + sum(map(_size_bytes, read.values()))
+
+
+def _size_bytes(tensor: Any) -> int:
+    if tensor.is_sparse:
+        return _size_bytes(tensor._values()) + _size_bytes(tensor._indices())
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return int(tensor.numel() * tensor.element_size()) if tensor.is_mkldnn or tensor.is_nested else 0
+    # An expanded axis has no stride, and takes no memory.
+    return int(prod(n for n, stride in zip(tensor.shape, tensor.stride()) if stride) * tensor.element_size())

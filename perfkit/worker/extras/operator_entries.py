@@ -1,0 +1,93 @@
+"""What the record keeps of the operators: figures per step, in a bounded space."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from .operator_tally import Key, Tally, Total, described
+
+_ROOM_BYTES = {False: 14_000, True: 45_000}  # for entries with shapes, by `detail`
+_MOST_SHAPES = 8
+_MOST_MODULES = 60
+
+
+@dataclass
+class Measured:
+    """What was read around each call, summed over the steps."""
+
+    counts: dict[Key, dict[str, int]] = field(default_factory=dict)
+    moved_bytes: dict[Key, int] = field(default_factory=dict)
+    nanoseconds: dict[Key, int] = field(default_factory=dict)
+
+
+def entries(tally: Tally, measured: Measured, steps: int, *, detail: bool, places: bool) -> dict[str, Any]:
+    """The heaviest keep their shapes. The rest are merged by operator, so every sum stays whole."""
+    ranked = sorted(tally.operators, key=lambda key: -tally.operators[key].nanoseconds)
+    kept: list[dict[str, Any]] = []
+    merged: dict[str, list[Key]] = {}
+    room_bytes = _ROOM_BYTES[detail]
+    for key in ranked:
+        if room_bytes > 0:
+            kept.append(_entry([key], tally, measured, steps))
+            room_bytes -= len(json.dumps(kept[-1], separators=(",", ":")))
+        else:
+            merged.setdefault(key[0], []).append(key)
+    kept += [_entry(keys, tally, measured, steps) for keys in merged.values()]
+    result: dict[str, Any] = {"entries": kept}
+    if detail and places:
+        result["stages"] = _rolled_up(tally, steps, lambda stage, module: stage)
+        result["module_types"] = _rolled_up(tally, steps, lambda stage, module: module.partition(" ")[0])
+        result["modules"] = _rolled_up(tally, steps, lambda stage, module: module.partition(" ")[2])
+    return result
+
+
+def _entry(keys: list[Key], tally: Tally, measured: Measured, steps: int) -> dict[str, Any]:
+    totals = [tally.operators[key] for key in keys]
+    entry = _figures(keys[0][0], totals, steps)
+    if len(keys) == 1:
+        shapes = keys[0][1]
+        entry["shapes"] = ", ".join(str(list(shape)) for shape in shapes[:_MOST_SHAPES])
+        if len(shapes) > _MOST_SHAPES:
+            entry["shapes"] += f" and {len(shapes) - _MOST_SHAPES} more"
+        if not totals[0].composite:
+            entry["inputs"] = [described(item) for item in totals[0].inputs]
+    else:
+        entry["merged"] = len(keys)
+    if any(key in measured.moved_bytes for key in keys):
+        entry["moved_bytes"] = _per_step(sum(measured.moved_bytes.get(key, 0) for key in keys), steps)
+    counts: Counter[str] = Counter()
+    for key in keys:
+        counts.update(measured.counts.get(key, {}))
+    marks = {
+        "counts": {event: _per_step(count, steps) for event, count in counts.items()},
+        "composite": totals[0].composite,
+        "uncounted": any(total.uncounted for total in totals),
+        "slow_path": totals[0].slow_path if all(total.slow_path for total in totals) else "",
+    }
+    return {**entry, **{name: value for name, value in marks.items() if value}}
+
+
+def _rolled_up(tally: Tally, steps: int, label: Any) -> list[dict[str, Any]]:
+    groups: dict[str, list[Total]] = {}
+    for place, total in tally.places.items():
+        groups.setdefault(label(*place)[:120], []).append(total)
+    rows = [_figures(name, totals, steps) for name, totals in groups.items() if name]
+    return sorted(rows, key=lambda row: -row["seconds"])[:_MOST_MODULES]
+
+
+def _figures(name: str, totals: list[Total], steps: int) -> dict[str, Any]:
+    figures = {
+        "name": name,
+        "calls": _per_step(sum(total.calls for total in totals), steps),
+        "seconds": float(f"{sum(total.nanoseconds for total in totals) / steps / 1e9:.4g}"),
+    }
+    if any(total.flops is not None for total in totals):
+        figures["flops"] = _per_step(sum(total.flops or 0 for total in totals), steps)
+    return figures
+
+
+def _per_step(total: int, steps: int) -> float:
+    return total // steps if total % steps == 0 else round(total / steps, 2)

@@ -1,0 +1,172 @@
+"""From torch's timeline to a total for each operator and input shapes.
+
+An operator with a kernel of its own keeps the time of all that it calls: that is the unit which a porter
+can replace, and the one which counters can be read around. One that only calls others, as aten::linear
+does, keeps its self time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, Iterable, NamedTuple, Tuple
+
+import torch
+
+from .operator_flops import flops_of, holds_products
+from .operator_timeline import MODULE_PREFIX
+
+Key = Tuple[str, Tuple[Tuple[int, ...], ...]]  # the name, and the sizes of each tensor that has any
+COMPILED = "compiled code"
+
+_COMPILED_REGION = re.compile(r"Torch-Compiled Region|CompiledFunction|## Call Compiled|.*AOTI")
+_BOOKKEEPING = ("autograd::", "torch::", "profiler::", "TorchDynamo", "Pregraph", "AOTDispatcher")
+_SLOW_PATH = re.compile(r"slow_conv|thnn_conv|_attention_math")
+_OWN_KERNELS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+_MOST_LISTED = 8
+
+
+@dataclass
+class Total:
+    calls: int = 0
+    nanoseconds: float = 0
+    flops: int | None = None
+    uncounted: bool = False  # it holds matrix products that no formula covers
+    composite: bool = False
+    slow_path: str = ""
+    longest_ns: int = -1
+    inputs: list[Any] = field(default_factory=list)  # of the longest call
+
+
+class _Place(NamedTuple):
+    stage: str = "forward"
+    module: str = ""
+
+
+class Tally:
+    def __init__(self, result: Any) -> None:
+        self.operators: dict[Key, Total] = {}
+        self.places: dict[_Place, Total] = {}
+        self._events = {event.correlation_id(): event for event in result.events()}
+        self._makers: dict[int, str] = {}  # the module that made each node of the autograd graph
+        for root in sorted(result.experimental_event_tree(), key=lambda node: node.start_time_ns):
+            self._visit(root, _Place())
+
+    def _visit(self, node: Any, place: _Place) -> None:
+        fields = node.extra_fields
+        if not hasattr(fields, "sequence_number"):
+            return
+        name, children, scope = node.name, node.children, fields.scope.name
+        if name.startswith(MODULE_PREFIX):
+            place = place._replace(module=name[len(MODULE_PREFIX) :])
+        elif name.startswith("Optimizer."):
+            place = _Place("optimizer")
+        elif name.startswith("autograd::engine"):
+            place = _Place("backward", self._makers.get(fields.sequence_number, ""))
+        elif place.stage == "forward" and fields.sequence_number >= 0:
+            self._makers[fields.sequence_number] = place.module
+
+        is_operator = scope == "FUNCTION" and "::" in name and not name.startswith(_BOOKKEEPING)
+        if is_operator and not only_calls_others(name):
+            self._add(name, node, node.duration_time_ns, place, whole=True)
+            return
+        self_ns = node.duration_time_ns - sum(child.duration_time_ns for child in children)
+        if _COMPILED_REGION.match(name):
+            self._add(COMPILED, node, self_ns, place, whole=False)
+        elif is_operator or _is_own_function(name, scope):
+            self._add(name, node, self_ns, place, whole=False).composite = is_operator
+        for child in children:
+            self._visit(child, place)
+
+    def _add(self, name: str, node: Any, nanoseconds: int, place: _Place, *, whole: bool) -> Total:
+        inputs = [] if name == COMPILED else node.extra_fields.inputs
+        total = self.operators.setdefault(key_of(name, (item.sizes for item in _tensors(inputs))), Total())
+        flops = self._flops(node, total) if whole else None
+        for entry in (total, self.places.setdefault(place, Total())):
+            entry.calls += 1
+            entry.nanoseconds += max(nanoseconds, 0)
+            if flops is not None:
+                entry.flops = (entry.flops or 0) + flops
+        if nanoseconds > total.longest_ns:
+            total.longest_ns, total.inputs = nanoseconds, self._inputs(node) if inputs else []
+        return total
+
+    def _flops(self, node: Any, total: Total, *, counted: bool = False) -> int | None:
+        """By formula, or else the sum over what the operator called. Also notes a slow path inside."""
+        name, flops = node.name, None
+        if _SLOW_PATH.search(name):
+            total.slow_path = name
+        is_heavy = not counted and _holds_products(name)
+        if is_heavy:
+            flops = flops_of(name, [i.sizes if hasattr(i, "sizes") else i for i in self._inputs(node)])
+        inside = [self._flops(child, total, counted=counted or flops is not None) for child in node.children]
+        if any(part is not None for part in inside):
+            return sum(part or 0 for part in inside)
+        total.uncounted |= is_heavy and flops is None
+        return flops
+
+    def _inputs(self, node: Any) -> list[Any]:
+        """The tree has the tensors, and the flat events have the lists of numbers."""
+        inputs = list(getattr(node.extra_fields, "inputs", ()))
+        event = self._events.get(node.correlation_id)
+        values = event.concrete_inputs() if hasattr(event, "concrete_inputs") else []  # type: ignore[union-attr]
+        if len(values) != len(inputs):
+            return inputs
+        return [value if item is None else item for item, value in zip(inputs, values)]
+
+
+_holds_products = functools.lru_cache(maxsize=None)(holds_products)
+
+
+def key_of(name: str, shapes: Iterable[Iterable[int]]) -> Key:
+    """A tensor with no axes is left out: one layer of torch shows it where another shows a number."""
+    return name, tuple(shape for shape in map(tuple, shapes) if shape)
+
+
+@functools.lru_cache(maxsize=None)
+def only_calls_others(name: str) -> bool:
+    """The timeline does not name the overload, so one overload with a kernel decides for them all."""
+    if not name.startswith("aten::"):
+        return False
+    verdicts = []
+    for schema in torch._C._jit_get_schemas_for_operator(name):
+        if not any(argument.is_out for argument in schema.arguments):
+            # TorchScript has overloads of its own, which the dispatcher does not know.
+            with contextlib.suppress(RuntimeError):
+                verdicts.append(is_composite(f"{name}.{schema.overload_name}".rstrip(".")))
+    return bool(verdicts) and all(verdicts)
+
+
+def is_composite(overload: str) -> bool:
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    keys: Any = ("CompositeImplicitAutograd", *_OWN_KERNELS)
+    return has_kernel(overload, keys[0]) and not any(has_kernel(overload, key) for key in keys[1:])
+
+
+def described(item: Any) -> Any:
+    """An input as plain JSON: a tensor is its shape and dtype, and a list is cut short."""
+    if hasattr(item, "sizes"):
+        return {"shape": list(item.sizes), "dtype": str(item.dtype).replace("torch.", "")}
+    if isinstance(item, (list, tuple)):
+        return [described(part) for part in item[:_MOST_LISTED]]
+    if isinstance(item, float) and not math.isfinite(item):
+        return str(item)
+    return item if isinstance(item, (bool, int, float)) else None
+
+
+def _tensors(inputs: Iterable[Any]) -> Iterable[Any]:
+    for item in inputs:
+        if isinstance(item, list):
+            yield from _tensors(item)
+        elif hasattr(item, "sizes"):
+            yield item
+
+
+def _is_own_function(name: str, scope: str) -> bool:
+    """A user's autograd.Function, forward or backward. torch's own backward nodes end in a digit."""
+    if scope == "BACKWARD_FUNCTION":
+        return name.endswith("Backward") and "::" not in name
+    return scope == "FUNCTION" and name.isidentifier() and not name.islower()

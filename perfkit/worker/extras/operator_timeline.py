@@ -1,0 +1,84 @@
+"""Recording steps with torch's profiler, below the layer that imports dynamo and parses events slowly."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from typing import Any, Iterator
+
+import torch
+
+from . import Context
+
+MODULE_PREFIX = "module: "
+
+
+def record_steps(context: Context, steps: int) -> tuple[Any, float]:
+    """torch's result, and the seconds that the steps took."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "5")  # or it prints a line at each stage
+    autograd: Any = torch._C._autograd
+    settings = torch.autograd.profiler.profile(record_shapes=True).config()  # type: ignore[no-untyped-call]
+    activities = {torch._C._profiler.ProfilerActivity.CPU}
+    autograd._prepare_profiler(settings, activities)
+    autograd._enable_profiler(settings, activities)
+    try:
+        # The first event sets up this thread's buffers.
+        autograd._record_function_with_args_exit(autograd._record_function_with_args_enter("perfkit"))
+        started = time.perf_counter()
+        for _ in range(steps):
+            context.workload.step()
+        context.synchronize()
+        seconds = time.perf_counter() - started
+    finally:
+        result = autograd._disable_profiler()
+    return result, seconds
+
+
+@contextlib.contextmanager
+def marking_modules(root: Any) -> Iterator[None]:
+    """Puts each module's forward on the timeline. Hooks on single modules would turn off fused paths."""
+    autograd: Any = torch._C._autograd
+    named = root.named_modules() if isinstance(root, torch.nn.Module) else ()
+    paths = {id(module): path for path, module in named}
+    opened: dict[int, list[Any]] = {}
+
+    def enter(module: Any, _: Any) -> None:
+        label = f"{MODULE_PREFIX}{type(module).__name__} {paths.get(id(module), '')}".rstrip()
+        opened.setdefault(id(module), []).append(autograd._record_function_with_args_enter(label))
+
+    def leave(module: Any, *_: Any) -> None:
+        if opened.get(id(module)):
+            autograd._record_function_with_args_exit(opened[id(module)].pop())
+
+    hooks = torch.nn.modules.module
+    with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave):
+        yield
+
+
+def save_trace(result: Any, path: str) -> None:
+    """In Chrome's format, which Perfetto opens. torch's own writer is missing from builds without Kineto."""
+    events = [
+        {
+            "ph": "X",
+            "cat": "cpu_op" if "::" in event.name() else "user_annotation",
+            "name": event.name(),
+            "pid": os.getpid(),
+            "tid": event.start_thread_id(),
+            "ts": _start_ns(event),
+            "dur": event.duration_ns() / 1000 if hasattr(event, "duration_ns") else event.duration_us(),
+            "args": {"Input Dims": event.shapes(), "Input type": event.dtypes()},
+        }
+        for event in result.events()
+    ]
+    origin_ns = min((event["ts"] for event in events), default=0)
+    for event in events:
+        event["ts"] = (event["ts"] - origin_ns) / 1000
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w") as file:
+        json.dump({"displayTimeUnit": "ms", "traceEvents": events}, file)
+
+
+def _start_ns(event: Any) -> int:
+    return int(event.start_ns() if hasattr(event, "start_ns") else event.start_us() * 1000)

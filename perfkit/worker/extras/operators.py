@@ -1,0 +1,81 @@
+"""Time, calls and FLOPs for each operator, from one more step under torch's profiler.
+
+Options: `detail` adds modules, bytes and counters, and repeats a short step. `trace` names a file for the
+timeline. The result's fields are those of `Operators` in record/profile.py.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from typing import Any
+
+from ..counters import Counters
+from . import Context
+
+_ENOUGH_S = 0.1
+_MOST_STEPS = 10
+
+
+def run(context: Context) -> dict[str, Any]:
+    if not hasattr(sys.modules.get("torch"), "__version__"):
+        return {}
+    from . import operator_entries, operator_tally, operator_timeline
+
+    detail, compiled = bool(context.options.get("detail")), _is_compiled(context)
+    steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
+    marking = detail and not compiled  # a hook would make dynamo compile again
+    with operator_timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
+        result, seconds = operator_timeline.record_steps(context, steps)
+    tally = operator_tally.Tally(result)
+    summary: dict[str, Any] = {"steps": steps, "step_s": seconds / steps, "compiled": compiled}
+    if context.options.get("trace"):
+        try:
+            operator_timeline.save_trace(result, context.options["trace"])
+        except OSError as error:
+            summary["trace_problem"] = error.strerror or str(error)
+    del result
+
+    # On an accelerator the timeline has only the time to queue the work. Waiting for each call has it all.
+    queued = context.config.device.partition(":")[0] != "cpu"
+    measured = operator_entries.Measured()
+    if (detail or queued) and not compiled:
+        try:
+            summary.update(_count(context, steps, measured, context.passes if detail else []))
+        except Exception as error:  # the times are worth keeping
+            summary["counting_problem"] = f"{type(error).__name__}: {error}"[:300]
+    if queued and measured.nanoseconds:
+        summary["step_s"] = summary["counted_step_s"]
+        for key, total in tally.operators.items():
+            total.nanoseconds = measured.nanoseconds.get(key, 0)
+    summary["launches_only"] = queued and not measured.nanoseconds
+    return {**summary, **operator_entries.entries(tally, measured, steps, detail=detail, places=not queued)}
+
+
+def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, Any]]) -> dict[str, Any]:
+    from .operator_counts import read_steps
+
+    events: list[str] = []
+    for encodings in passes or [{}]:
+        fresh = {name: value for name, value in encodings.items() if name not in events}
+        if events and not fresh:
+            continue
+        with Counters(fresh) as counters:
+            started = time.perf_counter()
+            readings = read_steps(context, counters, steps)
+            seconds = time.perf_counter() - started
+            short = counters.multiplexed()
+        sound = [name for name in counters.names if name not in short]
+        events += sound
+        measured.moved_bytes, measured.nanoseconds = readings.moved_bytes, readings.nanoseconds
+        for key, counts in readings.counts.items():
+            measured.counts.setdefault(key, {}).update({name: counts[name] for name in sound})
+    return {"events": events, "counted_step_s": seconds / steps}
+
+
+def _is_compiled(context: Context) -> bool:
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    if dynamo and dynamo.counters.get("stats", {}).get("unique_graphs"):
+        return True
+    return (context.workload.mode or context.config.mode) in ("compile", "aot")
