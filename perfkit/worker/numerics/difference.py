@@ -28,8 +28,13 @@ def tolerance_for(*dtypes: str, table: dict[str, float] = TOLERANCES) -> float:
     return max(table.get(dtype, table["fp32"]) for dtype in ("fp32", *dtypes))
 
 
-def difference(actual: Summary, expected: Summary, tolerance: float, *, masks: bool = False) -> Difference:
-    """With `masks`, -Inf is allowed where `expected` has as many: attention masks are made of it."""
+def difference(
+    actual: Summary, expected: Summary, tolerance: float, *, masks: bool = False, exactly: bool = False
+) -> Difference:
+    """With `masks`, -Inf is allowed where `expected` has as many: attention masks are made of it.
+
+    With `exactly`, the tolerance is the user's own, and is never raised.
+    """
     if (actual.shape, len(actual.samples), len(actual.sums)) != (
         expected.shape,
         len(expected.samples),
@@ -41,7 +46,7 @@ def difference(actual: Summary, expected: Summary, tolerance: float, *, masks: b
     error = max((abs(ours - theirs) for ours, theirs in pairs), default=0.0) / scale
     # One value far above the RMS, as a softmax gives, cannot be closer than its own last bits.
     epsilon = max(_EPSILON.get(summary.dtype, _FP32_EPSILON) for summary in (actual, expected))
-    tolerance = max(tolerance, 2 * epsilon * expected.peak / scale)
+    tolerance = max(tolerance, 0 if exactly else 2 * epsilon * expected.peak / scale)
     problem = not_finite(actual, masks=masks) or not_finite(expected, masks=masks)
     if not problem and actual.infs != expected.infs:
         problem = "Inf"

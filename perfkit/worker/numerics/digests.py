@@ -72,12 +72,6 @@ def sampled_digests(tensors: Iterable[torch.Tensor]) -> dict[str, str]:
     }
 
 
-def same_digests(ours: dict[str, str], theirs: dict[str, str]) -> bool | None:
-    """By the finest digest that both have; None when they have none in common."""
-    shared = [key for key in ("exact", "fp32", "fp16", "bf16") if key in ours and key in theirs]
-    return ours[shared[0]] == theirs[shared[0]] if shared else None
-
-
 def _rounded(values: list[float], dtype: str) -> bytes:
     largest = _LARGEST.get(dtype, _LARGEST["fp32"])
     bounded = [max(-largest, min(largest, value)) for value in values]

@@ -23,7 +23,7 @@ def plain(tensor: torch.Tensor) -> torch.Tensor:
     """A dense tensor of real numbers with the same values."""
     tensor = tensor.detach()
     if tensor.is_nested:
-        return torch.nested.to_padded_tensor(tensor, 0.0)
+        tensor = torch.nested.to_padded_tensor(tensor, 0.0)
     if tensor.is_quantized:
         return tensor.dequantize()
     if tensor.layout != torch.strided:

@@ -1,0 +1,147 @@
+"""Runs one forward pass layer by layer, and saves it as a reference or holds it against one.
+
+Its options are `save` and `against` (paths), `tolerance`, `workload`, `digest` and `source` (see
+`reference.Origin`), `reference_name` for messages, and `lend_inputs`.
+"""
+
+from __future__ import annotations
+
+import base64
+import os
+from typing import Any
+
+from ..errors import Refused
+from ..numerics import reference, verdict
+from ..numerics.reference import Data, Origin, Reference
+from ..workloads.libraries import require
+from ..workloads.shapes import describe
+from . import Context
+
+_MOST_LENT_BYTES = 1 << 20
+
+
+def run(context: Context) -> dict[str, Any]:
+    try:
+        require("perfkit check", "torch")
+        return _check(context)
+    except Refused as error:
+        return {"refused": str(error)}
+
+
+def _check(context: Context) -> dict[str, Any]:
+    options = context.options
+    expected = reference.load(options["against"]) if options.get("against") else None
+    actual = _observe(context, expected)
+    result: dict[str, Any] = {"layers": verdict.alone(actual)}
+    if expected:
+        verdict.require_same_workload(actual, expected, options["reference_name"])
+        _require_same_shapes(actual, expected, options["reference_name"])
+        result = verdict.against(actual, expected, options.get("tolerance"))
+    # A reference is something to trust, so a pass that failed never becomes one.
+    if options.get("save") and not any(layer["problem"] for layer in result["layers"]):
+        result["saved_bytes"] = reference.save(actual, options["save"])
+    return result
+
+
+def _observe(context: Context, expected: Reference | None) -> Reference:
+    import torch
+
+    from ..numerics import digests, graphs, layers
+    from ..workloads.tensors import tensors_in
+
+    workload, origin = context.workload, _origin(context)
+    module, inputs = workload.module, workload.inputs
+    if expected and "saved" in (origin.source, expected.origin.source):
+        inputs = _borrowed(inputs, expected.inputs)
+    size = expected.size if expected else layers.size_for(module)
+    weights, tensors = digests.weights_of(module), list(tensors_in(inputs))
+    lends = context.options.get("lend_inputs") or sum(map(_size_bytes, tensors)) <= _MOST_LENT_BYTES
+    parameters = [weight for weight in weights.values() if isinstance(weight, torch.nn.Parameter)]
+    observed = Reference(
+        origin,
+        size,
+        from_graph=graphs.has_graph(module),
+        weights={name: _data(weight) for name, weight in weights.items()},
+        inputs=[_data(tensor, with_values=bool(lends)) for tensor in tensors],
+        weight_digests=digests.sampled_digests(parameters) if parameters else {},
+        input_digests=digests.sampled_digests(tensors) if tensors else {},
+        # Last, as a model may change its inputs in place.
+        calls=[layers.output_call(workload.step(), size)]
+        if module is None
+        else layers.trace_module(module, inputs, size),
+    )
+    if not any(summary.samples for summary in observed.calls[-1].outputs):
+        raise Refused(
+            f"A step of {origin.workload} returns no tensor, array or number, so there is nothing to check. "
+            "Have it return its outputs, or return (module, inputs) from build()."
+        )
+    return observed
+
+
+def _origin(context: Context) -> Origin:
+    import torch
+
+    options, config, workload = context.options, context.config, context.workload
+    return Origin(
+        workload=options["workload"],
+        digest=options["digest"],
+        source=options["source"],
+        dtype=workload.dtype or config.dtype,
+        mode=workload.mode or config.mode,
+        device=config.device,
+        batch_size=config.batch_size,
+        input_shape=list(config.input_shape),
+        pretrained=config.pretrained,
+        torch=str(torch.__version__),
+        arch=os.uname().machine,
+    )
+
+
+def _size_bytes(tensor: Any) -> int:
+    return int(tensor.numel() * tensor.element_size())
+
+
+def _data(tensor: Any, *, with_values: bool = False) -> Data:
+    import torch
+
+    from ..numerics.digests import exact_digest, raw_bytes
+    from ..numerics.summarise import plain
+
+    dense = plain(tensor)
+    return Data(
+        list(dense.shape),
+        str(dense.dtype).rpartition(".")[2],
+        exact_digest([dense]),
+        isinstance(tensor, torch.nn.Parameter),
+        base64.b64encode(raw_bytes(dense)).decode() if with_values else "",
+    )
+
+
+def _borrowed(inputs: tuple[Any, ...], lent: list[Data]) -> tuple[Any, ...]:
+    """A saved model comes without its inputs, so both sides must use those of the reference."""
+    import torch
+
+    from ..workloads.tensors import map_tensors, tensors_in
+
+    shapes = [list(tensor.shape) for tensor in tensors_in(inputs)]
+    if shapes != [data.shape for data in lent] or not all(data.values for data in lent):
+        return inputs
+    remaining = iter(lent)
+
+    def borrow(tensor: Any) -> Any:
+        data = next(remaining)
+        values = torch.frombuffer(bytearray(base64.b64decode(data.values)), dtype=getattr(torch, data.dtype))
+        return torch.empty_like(tensor).copy_(values.view(data.shape))
+
+    return tuple(map_tensors(borrow, inputs))
+
+
+def _require_same_shapes(actual: Reference, expected: Reference, name: str) -> None:
+    ours, theirs = (
+        " and ".join(describe(tuple(data.shape)) for data in r.inputs) for r in (actual, expected)
+    )
+    if ours and theirs and ours != theirs:
+        raise Refused(
+            f"{name} is a reference for inputs of {theirs}, and this run has {ours}. "
+            "Give both the same workload, --bs and --input-shape."
+        )

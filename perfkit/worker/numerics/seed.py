@@ -1,0 +1,14 @@
+"""Imported as a plug-in, so that a user's unseeded file draws the same weights in both halves of a check.
+
+It runs before the file does, so a seed that the file sets is kept.
+"""
+
+import contextlib
+import random
+
+import torch
+
+random.seed(0)
+torch.manual_seed(0)
+with contextlib.suppress(ImportError):
+    __import__("numpy").random.seed(0)
