@@ -15,7 +15,8 @@ def operators(step):
 
 def small_cnn():
     torch.manual_seed(0)
-    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 36, 4)
+    layers = nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 36, 4)
+    nn.init.normal_(layers[1].bias)
     return Model(nn.Sequential(*layers), (torch.randn(2, 3, 8, 8),))
 
 

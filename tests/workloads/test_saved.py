@@ -138,6 +138,16 @@ def test_a_damaged_file_is_called_damaged(build, tmp_path, module, inputs, damag
         build(path, input_shape=SHAPE)
 
 
+def test_a_damaged_program_is_called_damaged_with_no_traceback(build, tmp_path, module, inputs, capfd):
+    saving.save(module, inputs, "export", str(tmp_path / "m.pt2"))
+    (tmp_path / "m.pt2").write_bytes(
+        (tmp_path / "m.pt2").read_bytes().replace(b"graph_module", b"graph_noodle")
+    )
+    with pytest.raises(Refused, match="damaged"):
+        build(tmp_path / "m.pt2")
+    assert "Traceback" not in capfd.readouterr().err
+
+
 def test_saving_into_a_missing_folder_is_refused(tmp_path, module, inputs):
     with pytest.raises(Refused, match="Cannot write"):
         saving.save(module, inputs, "jit", str(tmp_path / "absent" / "m.pt"))

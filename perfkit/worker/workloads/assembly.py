@@ -18,6 +18,7 @@ from .shapes import describe
 from .tensors import tensors_in
 
 _WRONG_INPUTS = (RuntimeError, ValueError, TypeError, IndexError, AssertionError)
+_NOT_THE_INPUTS = re.compile("INTERNAL ASSERT|allocate memory|out of memory")
 _MISSING_KERNEL = re.compile(r"not implemented for '|Could not run '|not currently (supported|implemented)")
 
 
@@ -99,6 +100,7 @@ def settle(step: Callable[[], Any], config: Config) -> None:
 
     These calls bring that forward to the `first` phase, so that it stays out of `steady` with no warm-up.
     """
+    modes.avoid_broken_fuser()
     for _ in range(2 if config.test == "train" else 1):
         step()
 
@@ -147,6 +149,8 @@ def blaming_inputs(refusal: Callable[[Exception], Refused]) -> Iterator[None]:
     try:
         yield
     except _WRONG_INPUTS as error:
+        if _NOT_THE_INPUTS.search(str(error)):
+            raise
         raise refusal(error) from error
 
 
@@ -154,10 +158,11 @@ def step_blaming_inputs(
     step: Callable[[], Any], refusal: Callable[[Exception], Refused]
 ) -> Callable[[], Any]:
     def guarded() -> Any:
-        try:  # not `blaming_inputs`, which would add a microsecond to each step
+        try:
             return step()
-        except _WRONG_INPUTS as error:
-            raise refusal(error) from error
+        except _WRONG_INPUTS:
+            with blaming_inputs(refusal):  # around the step, it would add a microsecond to each
+                raise
 
     return guarded
 

@@ -56,6 +56,8 @@ class Workload:
     parameters: int | None = None
     module: Any = None  # the module that `step` runs, after device, dtype and mode were applied
     inputs: tuple[Any, ...] = ()  # `module(*inputs)` is one forward pass
+    # Runs before each step with the clock and perf off, as when a load needs a cold page cache.
+    before_step: Callable[[], None] | None = None
     # Runs after `steady`, for figures with units in their names: first_token_s, top1_accuracy.
     afterwards: Callable[[], dict[str, float]] | None = None
     # Set when the workload, not the config, decided them, as a saved model's file does.

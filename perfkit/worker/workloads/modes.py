@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import platform
 import shutil
 import tempfile
 import warnings
@@ -74,7 +75,7 @@ def apply_mode(module: Any, inputs: tuple[Any, ...], config: Config) -> Any:
     return module
 
 
-def to_torchscript(module: Any, inputs: tuple[Any, ...], *, freeze: bool = True) -> Any:
+def to_torchscript(module: Any, inputs: tuple[Any, ...]) -> Any:
     """Traced, as most models cannot be scripted; scripted when tracing fails. Frozen unless it trains."""
     training = getattr(module, "training", False)  # a frozen module has no such flag
     if not isinstance(module, torch.jit.ScriptModule):
@@ -86,18 +87,26 @@ def to_torchscript(module: Any, inputs: tuple[Any, ...], *, freeze: bool = True)
                 module = torch.jit.script(module)
             except Exception:
                 raise tracing_error from None
-    return torch.jit.freeze(module) if freeze and not getattr(module, "training", True) else module
+    return torch.jit.freeze(module) if not getattr(module, "training", True) else module
+
+
+def avoid_broken_fuser() -> None:
+    """Call before TorchScript first runs. Its LLVM back end emits RISC-V code that cannot be linked."""
+    if platform.machine() == "riscv64" and torch._C._jit_can_fuse_on_cpu():
+        torch._C._jit_override_can_fuse_on_cpu(False)
 
 
 def to_mobile(module: Any, inputs: tuple[Any, ...]) -> Any:
-    from torch.utils.mobile_optimizer import optimize_for_mobile
+    from torch.utils.mobile_optimizer import MobileOptimizerType, optimize_for_mobile
 
     if not torch._C._is_xnnpack_enabled():
         raise Unsupported(
             f"This build of torch {torch.__version__} has no XNNPACK, which --mode mobile needs. "
             "Use --mode jit, or a torch built with USE_XNNPACK=1."
         )
-    return optimize_for_mobile(to_torchscript(module, inputs, freeze=False))
+    # The optimiser's own folding of batch norm gives wrong answers for a traced convolution without a bias.
+    # Freezing folds it correctly.
+    return optimize_for_mobile(to_torchscript(module, inputs), {MobileOptimizerType.CONV_BN_FUSION})
 
 
 def to_program(module: Any, inputs: tuple[Any, ...]) -> Any:

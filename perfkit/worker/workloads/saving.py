@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import logging
 import os
 import pickle
 import sys
@@ -126,11 +127,15 @@ def _weights_only(path: str, enforced: bool) -> Iterator[None]:
             raise
 
     torch.load = restricted if enforced else original
+    log = logging.getLogger("torch.export")
+    was_disabled, log.disabled = log.disabled, True  # it prints a traceback for each format that it tries
     try:
         yield
     except Exception as error:
         if refused:
             raise formats.untrusted(path) from error
+        if "warnings above" in str(error):
+            raise ValueError("its contents cannot be read") from error
         raise
     finally:
-        torch.load = original
+        torch.load, log.disabled = original, was_disabled

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib.util
 import inspect
 import os
@@ -29,7 +30,7 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
     if "torch" in sys.modules:
         from .assembly import preload
 
-        preload(config)
+        preload(dataclasses.replace(config, test="eval"))  # a callable may train with no optimizer
     return lambda: _workload(function(config), f"{name} in {label}", config)
 
 
