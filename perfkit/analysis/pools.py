@@ -16,6 +16,7 @@ from perfkit.record.run import Process, Record, RunStatus
 Traits = dict[str, str]  # one that is not set is absent
 
 DIGEST, TORCH_BUILD = "workload digest", "torch build"
+UNTIMED = ("check", "export", "doctor")
 _CASE_TRAITS = tuple(
     field.name
     for field in dataclasses.fields(Case)
@@ -61,6 +62,11 @@ class Pool:
         return (self.measured or self.records)[-1]
 
     @property
+    def kind(self) -> str:
+        """Of workload; or `check` or `export`, for runs that timed no steps."""
+        return self.asked["kind"]
+
+    @property
     def status(self) -> RunStatus:
         return "ok" if any(record.status == "ok" for record in self.measured) else self.record.status
 
@@ -94,6 +100,19 @@ def newest(pools: Sequence[Pool], whatever: Collection[str]) -> tuple[list[Pool]
     return [group[-1] for group in ordered], [pool for group in ordered for pool in group[:-1]]
 
 
+def case_traits(case: Case) -> Traits:
+    values = {name: getattr(case, name) for name in _CASE_TRAITS}
+    if case.kind in ("model", "load") and case.workload.startswith("./"):
+        values["workload"] = os.path.normpath(case.workload)
+    values |= {f"option {name}": str(value) for name, value in case.options.items()}
+    traits = {
+        name: "yes" if value is True else " ".join(value) if isinstance(value, tuple) else str(value)
+        for name, value in values.items()
+        if value
+    }
+    return traits | {f"${name}": value for name, value in case.env.items()}
+
+
 def varying(all_traits: Sequence[Traits]) -> list[str]:
     names = dict.fromkeys(name for traits in all_traits for name in traits)
     return [name for name in names if len({traits.get(name) for traits in all_traits}) > 1]
@@ -118,17 +137,10 @@ def _phrase(name: str, value: str | None) -> str:
 
 
 def _asked(record: Record) -> Traits:
-    case = record.case
-    values = {"host": record.machine.host, **{name: getattr(case, name) for name in _CASE_TRAITS}}
-    if case.kind in ("model", "load") and case.workload.startswith("./"):
-        values["workload"] = os.path.normpath(case.workload)
-    values |= {f"option {name}": str(value) for name, value in case.options.items()}
-    traits = {
-        name: "yes" if value is True else " ".join(value) if isinstance(value, tuple) else str(value)
-        for name, value in values.items()
-        if value
-    }
-    return traits | {f"${name}": value for name, value in case.env.items()}
+    host = {"host": record.machine.host} if record.machine.host else {}
+    return (
+        host | case_traits(record.case) | {"kind": name for name in UNTIMED if name in record.method.extras}
+    )
 
 
 def _found(record: Record) -> Traits:

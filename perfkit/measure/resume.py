@@ -1,11 +1,12 @@
 """What an output folder already holds of a plan."""
 
 import contextlib
+import os
 from collections import defaultdict
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.journal import Journal, journals_in
+from perfkit.measure.journal import Journal, is_alive, journals_in, owner_of
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import Prepared
 from perfkit.record.reading import holds_records, records_in
@@ -26,31 +27,49 @@ class Earlier:
                 for record in records_in(text, str(path)) if holds_records(text) else ():
                     self._records[record.key].append((record, path))
         for journal in journals_in(Path(plan.out)):
-            if journal.header.resumable:
+            # Another sweep into this folder may share a case, and be measuring it now.
+            owner = journal.header.owner
+            if journal.header.resumable and (owner == owner_of(os.getpid()) or not is_alive(owner)):
                 self._journals[journal.header.record.key].append(journal)
 
     def finished(self, key: str, prepared: Prepared) -> Path | None:
-        kept = ("ok",) if self._plan.retry_failed else ("ok", "failed", "skipped")
+        kept = self.kept(key, prepared)
+        return kept[1] if kept else None
+
+    def kept(self, key: str, prepared: Prepared) -> tuple[Record, Path] | None:
+        statuses = ("ok",) if self._plan.retry_failed else ("ok", "failed", "skipped")
         matches = [
-            (record.started, path)
+            (record, path)
             for record, path in self._records[key]
-            if record.status in kept and self._still_holds(record, prepared)
+            if record.status in statuses and self._still_holds(record, prepared)
         ]
-        return max(matches)[1] if matches else None
+        return max(matches, key=lambda match: match[0].started, default=None)
 
     def take_journal(self, key: str, prepared: Prepared) -> Journal | None:
         """The journal to go on with. Those of the case that are spent or outdated are removed."""
-        saved = {record.run for record, _ in self._records[key]}
-        taken = None
+        taken = self._usable_journal(key, prepared)
         for journal in self._journals.pop(key, []):
-            record = journal.header.record
-            ours = record.machine.host == self._host
-            if ours and taken is None and record.run not in saved and self._still_holds(record, prepared):
-                taken = journal
+            if journal is taken:
                 journal.drop_unfinished()
-            elif ours or self._plan.any_host:
+            elif journal.header.record.machine.host == self._host or self._plan.any_host:
                 journal.remove()  # in a pool too: one record's processes come from one machine
         return taken
+
+    def journalled_processes(self, key: str, prepared: Prepared) -> int:
+        journal = self._usable_journal(key, prepared)
+        ended = (entry for log in journal.processes for entry in log) if journal else ()
+        return sum(entry["kind"] == "exit" and not entry["interrupted"] for entry in ended)
+
+    def _usable_journal(self, key: str, prepared: Prepared) -> Journal | None:
+        saved = {record.run for record, _ in self._records[key]}
+        for journal in self._journals[key]:
+            record = journal.header.record
+            ours = record.machine.host == self._host and record.run not in saved
+            # A new login may export other variables, and one record cannot tell of both.
+            alike = record.software.environment == prepared.steering_variables()
+            if ours and alike and self._still_holds(record, prepared):
+                return journal
+        return None
 
     def _still_holds(self, record: Record, prepared: Prepared) -> bool:
         if record.built.digest != (prepared.source.digest if prepared.source else ""):

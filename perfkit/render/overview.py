@@ -39,7 +39,7 @@ _LINES_PER_CHART = 6
 def overview(records: Sequence[Record], baseline: str | None = None) -> Document:
     records = each_once(records)
     pools, replaced = newest(pools_of(records), [DIGEST])
-    by_kind = {kind: [pool for pool in pools if pool.record.case.kind == kind] for kind in _KINDS}
+    by_kind = {kind: [pool for pool in pools if pool.kind == kind] for kind in _KINDS}
     tables = {kind: performance_table(members) for kind, members in by_kind.items() if members}
     if baseline is not None and not any(matching_columns(table, baseline) for table in tables.values()):
         raise no_such_baseline(baseline, [text for table in tables.values() for text in table.columns])
@@ -76,7 +76,7 @@ def _table_sections(
         return [row.workload, *([row.test] if tests else [])]
 
     left = [subject, *(["Test"] if tests else []), *(["Input", "Batch", "Unit"] if is_model else [])]
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             *name(row),
             *([row.input_size or MISSING, _batch(row), row.unit or MISSING] if is_model else []),
@@ -109,7 +109,7 @@ def _cell(pool: Pool | None, index: RunIndex) -> Cell:
     link = index.anchor(pool.record)
     if pool.status != "ok":
         return Cell(pool.status, "bad" if pool.status == "failed" else "muted", link)
-    is_model = pool.record.case.kind == "model"
+    is_model = pool.kind == "model"
     return Cell(figure(throughput(pool)) if is_model else duration(pool.latency_s), link=link)
 
 

@@ -21,13 +21,14 @@ class RunIndex:
         self._replaced = {record.run for pool in replaced for record in pool.records}
         by_kind = defaultdict(list)
         for pool in (*pools, *replaced):
-            by_kind[pool.record.case.kind].append(pool)
+            by_kind[pool.kind].append(pool)
         self._runs: list[Record] = []
         self._titles: dict[str, str] = {}
         for members in by_kind.values():
             names = [name for name in varying([pool.asked for pool in members]) if name != "workload"]
             for pool in members:
                 title = label(pool.asked, ["workload", *(name for name in names if name in pool.asked)])
+                title = f"{pool.kind} {title}" if pool.kind in ("check", "export") else title
                 self._runs += pool.records
                 self._titles |= {record.run: title for record in pool.records}
         self._numbers = {record.run: number for number, record in enumerate(self._runs, 1)}
@@ -55,7 +56,7 @@ class RunIndex:
     def _unfinished(self) -> Iterator[Section]:
         """A failure that a later run made good is history; one after a good run is not."""
         last_runs = [pool.records[-1] for pool in self._pools]
-        rows = [
+        rows: list[list[str | Cell]] = [
             [self._link(record), Cell(record.status, _TONES[record.status]), _reason(record)]
             for record in last_runs
             if record.status != "ok"

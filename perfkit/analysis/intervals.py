@@ -1,0 +1,90 @@
+"""The ratio of two latencies, with Welch's 95% interval on the logs of per-process medians."""
+
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
+
+LEAST_PROCESSES = 3
+_COVERAGE = 0.95
+_SLICES = 200  # of Simpson's rule, which then gives t to six digits
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """b's latency over a's. There is no interval with too few processes, and no ratio with none."""
+
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def verdict(self, equivalence_pct: float) -> Verdict:
+        if self.low is None or self.high is None:
+            return "inconclusive"
+        if self.low >= 1 - equivalence_pct / 100 and self.high <= 1 + equivalence_pct / 100:
+            return "equivalent"
+        return "slower" if self.low > 1 else "faster" if self.high < 1 else "inconclusive"
+
+
+def estimate(a_s: Sequence[float], b_s: Sequence[float]) -> Estimate:
+    """Each argument holds one median step for each process."""
+    if not (a_s and b_s):
+        return Estimate()
+    a, b = _logs(a_s), _logs(b_s)
+    shift = statistics.fmean(b) - statistics.fmean(a)
+    if min(len(a), len(b)) < LEAST_PROCESSES:
+        return Estimate(math.exp(shift))
+    margin = _margin(statistics.variance(a), len(a), statistics.variance(b), len(b))
+    return Estimate(math.exp(shift), math.exp(shift - margin), math.exp(min(shift + margin, 700)))
+
+
+def processes_to_decide(a_s: Sequence[float], b_s: Sequence[float], equivalence_pct: float) -> int | None:
+    """How many a side would give a verdict if the ratio and the noise stayed; None if over 100."""
+    if min(len(a_s), len(b_s)) < LEAST_PROCESSES:
+        return LEAST_PROCESSES
+    a, b = _logs(a_s), _logs(b_s)
+    shift = statistics.fmean(b) - statistics.fmean(a)
+    for count in (5, 10, 20, 30, 50, 100):
+        # A quarter to spare: at the very edge, half of all such experiments would fall short.
+        margin = min(1.25 * _margin(statistics.variance(a), count, statistics.variance(b), count), 100)
+        foreseen = Estimate(math.exp(shift), math.exp(shift - margin), math.exp(shift + margin))
+        if count > min(len(a), len(b)) and foreseen.verdict(equivalence_pct) != "inconclusive":
+            return count
+    return None
+
+
+@functools.cache
+def critical_t(freedom: float) -> float:
+    """The t that leaves 2.5% of Student's distribution above it, for one degree of freedom or more."""
+    # With t = sqrt(freedom) × tan(angle), the density is a power of cos(angle) on a finite range.
+    scale = 2 * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)
+
+    def density(angle: float) -> float:
+        return scale * math.pow(math.cos(angle), freedom - 1)
+
+    def covered(angle: float) -> float:
+        width = angle / _SLICES
+        inner = sum((4 if i % 2 else 2) * density(i * width) for i in range(1, _SLICES))
+        return (density(0) + inner + density(angle)) * width / 3
+
+    # The normal's 1.96 is below every t, and from below Newton's method cannot overshoot a concave curve.
+    angle = math.atan(1.95 / math.sqrt(freedom))
+    while (step := (_COVERAGE - covered(angle)) / density(angle)) > 1e-10 * angle:
+        angle += step
+    return math.sqrt(freedom) * math.tan(angle)
+
+
+def _logs(seconds: Sequence[float]) -> list[float]:
+    return [math.log(value) for value in seconds]
+
+
+def _margin(a_variance: float, a_count: int, b_variance: float, b_count: int) -> float:
+    a_part, b_part = a_variance / a_count, b_variance / b_count
+    if not (total := a_part + b_part):
+        return 0.0
+    freedom = 1 / ((a_part / total) ** 2 / (a_count - 1) + (b_part / total) ** 2 / (b_count - 1))
+    return critical_t(round(freedom, 2)) * math.sqrt(total)

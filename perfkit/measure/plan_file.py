@@ -1,0 +1,141 @@
+"""Reading a sweep's TOML plan."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError, nearest
+from perfkit.measure.axes import Axes, axis_from_plan
+from perfkit.measure.settings import CASE_SETTINGS, METHOD_SETTINGS, SYNONYMS, make_case, make_method
+
+_NAMES = SYNONYMS | {"workload": "workloads", "models": "workloads", "groups": "group"}
+_IN_A_GROUP = ("workloads", *CASE_SETTINGS)
+_OWN_TYPES = {"out": str, "baseline": str, "operators": bool}
+_AT_THE_TOP = (*_IN_A_GROUP, *METHOD_SETTINGS, *_OWN_TYPES, "group")
+_WORKLOAD_FILE = re.compile(r"(load:|hf:)?(.+?)((?<=\.py):\w+)?", re.DOTALL)
+_FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".ptl", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Group:
+    """Every workload, with every combination of the axes' values."""
+
+    workloads: tuple[str, ...]
+    axes: Axes = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PlanFile:
+    groups: tuple[Group, ...]
+    settings: dict[str, Any] = field(default_factory=dict)  # the method's, with out, baseline and operators
+
+
+def read_plan(path: str) -> PlanFile:
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise PerfkitError(f"Cannot read the plan {path}: {error.strerror}. Check its path.") from None
+    except UnicodeError:
+        raise PerfkitError(f"The plan {path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise PerfkitError(
+            f'The plan {path} is not valid TOML: {error}. Text needs quotes, as in workloads = ["resnet50"].'
+        ) from None
+    try:
+        return _plan(table, os.path.dirname(path))
+    except PerfkitError as error:
+        raise PerfkitError(f"{path}: {error}") from None
+
+
+def _plan(table: dict[str, Any], folder: str) -> PlanFile:
+    top = _spelled(table, _AT_THE_TOP)
+    settings = {name: top.pop(name) for name in (*METHOD_SETTINGS, *_OWN_TYPES) if name in top}
+    for name, value in settings.items():
+        if isinstance(value, list) and name != "events":
+            raise PerfkitError(f"{name} holds for the whole sweep, so it takes one value, not a list.")
+        if name in _OWN_TYPES and type(value) is not _OWN_TYPES[name]:
+            expected = "true or false" if _OWN_TYPES[name] is bool else "text"
+            raise PerfkitError(f"{name} must be {expected}, not {value!r}.")
+    make_method(settings)
+    if "out" in settings:
+        settings["out"] = _beside(folder, settings["out"])
+    tables = top.pop("group", [{}])
+    if not (isinstance(tables, list) and tables and all(isinstance(item, dict) for item in tables)):
+        raise PerfkitError("Start each group with a line [[group]], in double brackets.")
+    shared = _group(top, folder)
+    groups = []
+    for number, item in enumerate(tables, 1):
+        try:
+            own = _group(_spelled(item, _IN_A_GROUP), folder)
+            if not (own.workloads or shared.workloads):
+                raise PerfkitError('No workload is named. Add a line such as workloads = ["resnet50"].')
+        except PerfkitError as error:
+            raise PerfkitError(f"Group {number}: {error}" if item else str(error)) from None
+        groups.append(Group(own.workloads or shared.workloads, overlaid(shared.axes, own.axes)))
+    return PlanFile(tuple(groups), settings)
+
+
+def overlaid(under: Axes, over: Axes) -> Axes:
+    """A setting of `over` replaces that of `under`. In the environment, that goes for each variable."""
+    axes = under | over
+    if "env" in under and "env" in over:
+        axes["env"] = [below | above for below in under["env"] for above in over["env"]]
+    return axes
+
+
+def _spelled(table: dict[str, Any], valid: tuple[str, ...]) -> dict[str, Any]:
+    spelled: dict[str, Any] = {}
+    for key, value in table.items():
+        name = _NAMES.get(key, key.replace("-", "_"))
+        if name in _AT_THE_TOP and name not in valid:
+            raise PerfkitError(f"{key} holds for the whole sweep. Move it above the first [[group]].")
+        if name not in valid:
+            hint = nearest(name, [*_AT_THE_TOP, "bs", "models"]) or f" The keys are {', '.join(valid)}."
+            raise PerfkitError(f"There is no key called {key}.{hint}")
+        if name in spelled:
+            raise PerfkitError(f"{name} is given twice, once as {key}. Keep one.")
+        spelled[name] = value
+    return spelled
+
+
+def _group(table: dict[str, Any], folder: str) -> Group:
+    axes = {name: axis_from_plan(name, given) for name, given in table.items()}
+    workloads = axes.pop("workloads", [])
+    if not all(isinstance(workload, str) and workload for workload in workloads):
+        raise PerfkitError('workloads must be a list of names, such as ["resnet50", "model.py"].')
+    for name, values in axes.items():
+        for value in values:
+            make_case("", {name: value})
+    # A table takes in every line below it, which would turn a setting into a variable.
+    for key in {key for env in axes.get("env", ()) for key in env}:
+        if _NAMES.get(key, key) in _AT_THE_TOP:
+            raise PerfkitError(f"{key} stands under [env], where it would be a variable. Move it above that.")
+    for name in axes.keys() & {"data", "torchbench"}:
+        axes[name] = [_beside(folder, path) for path in axes[name]]
+    if "python" in axes:
+        axes["python"] = [_python(folder, python) for python in axes["python"]]
+    return Group(tuple(_workload(folder, workload) for workload in workloads), axes)
+
+
+def _beside(folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def _python(folder: str, python: str) -> str:
+    """A bare name is looked up on PATH, and `~` is the home on whichever machine measures."""
+    if python.startswith("~") or ("/" not in python and not os.path.isdir(_beside(folder, python))):
+        return python
+    path = _beside(folder, python)
+    return path if "/" in path else f"./{path}"
+
+
+def _workload(folder: str, workload: str) -> str:
+    match = _WORKLOAD_FILE.fullmatch(workload)
+    assert match
+    prefix, path, function = match.groups("")
+    moved = _beside(folder, path)
+    is_path = os.path.isdir(moved) if prefix == "hf:" else prefix or path.endswith(_FILE_SUFFIXES)
+    return f"{prefix}{moved}{function}" if is_path else workload
