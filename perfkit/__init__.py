@@ -1,0 +1,24 @@
+"""perfkit measures PyTorch models under Linux perf. These names are its whole public API."""
+
+from typing import TYPE_CHECKING, Any
+
+from perfkit._version import VERSION as __version__
+from perfkit.errors import PerfkitError
+
+if TYPE_CHECKING:
+    from perfkit._api import Runs, compare, load, read_perf_stat, stat
+
+__all__ = ["PerfkitError", "Runs", "__version__", "compare", "load", "read_perf_stat", "stat"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use: on a board the measuring core runs alone, without the libraries."""
+    if name not in __all__:
+        raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
+    from perfkit import _api
+
+    return getattr(_api, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -28,7 +28,6 @@ def metrics_of(record: Record) -> Metrics:
     spread = None
     if len(timings) > 2 and latency_s:
         spread = (quantile(timings, 0.75) - quantile(timings, 0.25)) / latency_s
-    torch = record.software.torch
     return Metrics(
         ttfb_s=median(_ttfb_s(process) for process in record.processes),
         build_s=phase_seconds(record, "build"),
@@ -40,8 +39,13 @@ def metrics_of(record: Record) -> Metrics:
         spread=spread,
         throughput=_throughput(record, latency_s),
         steps=sum(phase.steps or 0 for phase in phases if phase.name == "steady" and phase.finished),
-        threads=(torch.threads if torch else None) or record.case.threads,
+        threads=threads_of(record),
     )
+
+
+def threads_of(record: Record) -> int | None:
+    torch = record.software.torch
+    return (torch.threads if torch else None) or record.case.threads
 
 
 def step_seconds(process: Process) -> list[float]:

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.measure.combinations import prepare_all
 from perfkit.measure.command import measure_command
 from perfkit.measure.header import Headers
 from perfkit.measure.journal import Journal
 from perfkit.measure.plan import Plan, case_key
-from perfkit.measure.prepare import Prepared, Preparer
+from perfkit.measure.prepare import Prepared
 from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.replay import replay
 from perfkit.measure.resume import Earlier
@@ -29,6 +30,7 @@ from perfkit.record.storage import point_latest, prepare_folder, save_record
 class Outcome:
     paths: tuple[Path, ...]  # the plan's records, in its order, with those that a sweep kept
     interrupted: bool = False
+    problems: tuple[str, ...] = ()  # of boards that failed while others gave records
 
 
 @dataclass
@@ -47,7 +49,8 @@ class _Slot:
 
 def execute(plan: Plan, observer: Observer) -> Outcome:
     """Raises PerfkitError for a wrong plan, before any long work."""
-    slots = _slots(plan)
+    pairs = zip(plan.cases, prepare_all(plan), strict=True)
+    slots = [_Slot(prepared, case_key(case, plan.method)) for case, prepared in pairs]
     prepare_folder(Path(plan.out))
     with Stop() as stop, contextlib.ExitStack() as held:
         if plan.resume:
@@ -57,17 +60,6 @@ def execute(plan: Plan, observer: Observer) -> Outcome:
                 turn(lock, stop, lambda: observer.notice("Waiting for this sweep's other run."))
             )
         return _Execution(plan, slots, observer, stop).run()
-
-
-def finished_cases(plan: Plan) -> list[Path | None]:
-    """For each case, the record that resuming would keep. It checks the plan, and changes nothing."""
-    earlier = Earlier(plan, Headers(plan).machine.host)
-    return [earlier.finished(slot.key, slot.prepared) for slot in _slots(plan)]
-
-
-def _slots(plan: Plan) -> list[_Slot]:
-    preparer = Preparer()
-    return [_Slot(preparer.prepare(case), case_key(case, plan.method)) for case in plan.cases]
 
 
 class _Execution:
@@ -132,7 +124,7 @@ class _Execution:
             Path(self._plan.out), self._headers.header(prepared, slot.key)
         )
         slot.journal.begin_process()
-        if problem := prepared.memory_problem():
+        if problem := prepared.refusal or prepared.memory_problem():
             slot.journal.add({"kind": "failure", "cause": "refused", "message": problem})
             return
         if self._plan.method.sync:

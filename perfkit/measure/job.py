@@ -34,7 +34,7 @@ def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> dict[str, An
         "passes": passes,
         "warmup": {
             "steps": method.warmup,
-            "seconds": min(WARMUP_S, steady_s),
+            "seconds": min(WARMUP_S, steady_s) if prepared.case.kind == "operator" else WARMUP_S,
             "least_steps": 1,
             "most_timings": _MOST_WARMUP_TIMINGS,
         },

@@ -33,6 +33,7 @@ class Prepared:
     interpreter: Interpreter | None = None
     source: Source | None = None
     config: Config | None = None
+    refusal: str = ""  # why a sweep skips this case
 
     def steering_variables(self) -> dict[str, str]:
         return {name: value for name, value in sorted(self.env.items()) if _STEERING.fullmatch(name)}
@@ -43,8 +44,9 @@ class Prepared:
         if free is None or needed <= free:
             return None
         return (
-            f"{self.case.workload} needs at least {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB "
-            "is available: it would swap, or be killed. Try --dtype bf16, -t eval or a smaller model."
+            f"{self.case.workload} needs at least {needed / 2**30:.1f} GiB of memory, and "
+            f"{free / 2**30:.1f} GiB is available: it would swap, or be killed. "
+            "Try --dtype bf16, -t eval or a smaller model."
         )
 
 

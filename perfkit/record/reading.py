@@ -8,9 +8,11 @@ from perfkit.record.run import Record
 from perfkit.record.versions import FORMAT, damaged, from_data
 
 EMBED_ID = "perfkit-records"
+OVERVIEW = "index.html"
 RECORD_SUFFIXES = (".json", ".jsonl", ".html", ".htm")
 
 _EMBEDDED = re.compile(rf'<script[^<>]{{0,80}}id="{EMBED_ID}"[^<>]{{0,80}}>([^<]*)')
+_SUMMARIES = (OVERVIEW, "latest.json", "latest.html")  # they repeat what the other files hold
 _PACKED = "gzip+base64:"
 _MAX_UNPACKED_BYTES = 1 << 29
 
@@ -46,7 +48,7 @@ def record_files(folder: Path) -> list[Path]:
     """The files below `folder` that may hold records, less reports whose JSON twin is there."""
     found = []
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.stem == "latest":
+        if path.name.startswith(".") or path.name in _SUMMARIES:
             continue
         if path.is_dir():
             found += [] if path.is_symlink() else record_files(path)
@@ -54,7 +56,7 @@ def record_files(folder: Path) -> list[Path]:
             path.suffix in RECORD_SUFFIXES and not path.with_suffix(".json").exists()
         ):
             found.append(path)
-    return found or [path for path in (folder / "latest.json", folder / "latest.html") if path.exists()][:1]
+    return found or [folder / name for name in _SUMMARIES if (folder / name).exists()][:1]
 
 
 def embed(json_text: str, *, packed: bool) -> str:

@@ -18,6 +18,9 @@ def command_line(case: Case, method: Method) -> str:
         words = ["stat", *flags, "--", *case.command]
     elif case.kind == "operator":
         words = ["ops", "--test-name", case.workload, *flags]
+        words += ["--check"] if "operator_check" in method.extras else []
+    elif verb := next((name for name in ("check", "export") if name in method.extras), None):
+        words = [verb, case.workload, *flags, *method.extras[verb].get("flags", ())]
     elif case.kind == "load":
         words = ["load", case.workload, *flags]
     elif case.kind == "doctor":

@@ -14,7 +14,7 @@ from perfkit.record.run import Record
 _FOREIGN_FIELDS = {
     *("workload", "command", "data", "torchbench", "plugin", "python", "env", "options", "reproduce"),
     *("stderr_tail", "message", "error", "warnings", "problem", "reported", "scope", "perf_output"),
-    *("config", "blas", "environment", "origin", "kernel", "library"),
+    *("config", "blas", "environment", "origin", "kernel", "library", "flags"),
 }
 _SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)$", re.IGNORECASE)
 

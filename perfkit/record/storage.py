@@ -10,11 +10,11 @@ from perfkit.record.run import Record
 from perfkit.record.versions import to_json
 
 
-def run_name(workload: str, settings: list[str], started: str) -> str:
-    """A name that sorts by case and time. The random tail keeps two boards' runs apart."""
-    stem = re.sub(r"[^A-Za-z0-9_.]+", "-", "-".join([workload[:60], *settings])).strip("-.")
+def run_name(workload: str, settings: list[str], started: str, tail: str = "") -> str:
+    """A name that sorts by case and time. The tail, random by default, keeps two boards' runs apart."""
     stamp = re.sub(r"\D", "", started)[:14]
-    return f"{stem or 'run'}-{stamp[:8]}-{stamp[8:]}-{os.urandom(3).hex()}"
+    words = [workload[:60], *settings, stamp[:8], stamp[8:], tail or os.urandom(3).hex()]
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", "-".join(words)).strip("-.")
 
 
 def prepare_folder(folder: Path) -> None:

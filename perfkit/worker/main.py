@@ -80,6 +80,8 @@ class _Job:
 
     def _step(self, workload: Workload, config: Config) -> None:
         phases = self._phases
+        if workload.before_step:
+            workload.before_step()
         phases.begin("first")
         outputs = workload.step()
         self._device.set_up()
@@ -97,9 +99,13 @@ class _Job:
             self._loop(workload, "steady", pass_number)
 
     def _loop(self, workload: Workload, name: str, pass_number: int) -> None:
+        before_step = workload.before_step
+        between = (lambda: self._phases.uncounted(before_step)) if before_step else None
         loop = Loop(self._job[name], self._step_s)
+        if before_step:
+            before_step()  # what it frees must not count towards this phase's peak
         self._phases.begin(name, pass_number, expected_s=loop.expected_s, step_s=self._step_s)
-        loop.run(workload.step, self._device.synchronize)
+        loop.run(workload.step, self._device.synchronize, between)
         self._phases.stop()
         timings = loop.timings()
         if timings:

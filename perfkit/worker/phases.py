@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import Any, Callable
 
 from .channel import Channel
 from .device import Device
@@ -31,6 +31,13 @@ class Phases:
         self._peak_was_reset = _reset_peak()
         self._switch.on()
         self._started = time.monotonic()
+
+    def uncounted(self, action: Callable[[], None]) -> None:
+        paused = time.monotonic()
+        self._switch.off()
+        action()
+        self._switch.on()
+        self._started += time.monotonic() - paused
 
     def stop(self) -> float:
         """Close the window. What the caller does between this and `report` is not counted."""

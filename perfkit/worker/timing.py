@@ -28,7 +28,12 @@ class Loop:
         self.steps = 0
         self._blocks: list[float] = []
 
-    def run(self, step: Callable[[], Any], synchronize: Callable[[], None] | None) -> None:
+    def run(
+        self,
+        step: Callable[[], Any],
+        synchronize: Callable[[], None] | None,
+        before_step: Callable[[], None] | None = None,
+    ) -> None:
         blocks, exact = self._blocks, self._exact
         deadline = perf_counter() + self._seconds
         while exact is None or self.steps < exact:
@@ -36,14 +41,20 @@ class Loop:
                 blocks[:] = [blocks[i] + blocks[i + 1] for i in range(0, len(blocks), 2)]
                 self.calls *= 2
             calls = self.calls if exact is None else min(self.calls, exact - self.steps)
-            block = repeat(None, calls)
-            start = perf_counter()
-            for _ in block:
-                step()
-            if synchronize:
-                synchronize()
-            end = perf_counter()
-            blocks.append(end - start)
+            seconds = 0.0
+            # With work between the steps, each has clock readings of its own.
+            for unbroken in repeat(1, calls) if before_step else (calls,):
+                if before_step:
+                    before_step()
+                block = repeat(None, unbroken)
+                start = perf_counter()
+                for _ in block:
+                    step()
+                if synchronize:
+                    synchronize()
+                end = perf_counter()
+                seconds += end - start
+            blocks.append(seconds)
             self.steps += calls
             if exact is None and end >= deadline and self.steps >= self._least_steps:
                 return

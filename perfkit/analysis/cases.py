@@ -1,0 +1,44 @@
+"""A case in words."""
+
+import dataclasses
+
+from perfkit.analysis.metrics import threads_of
+from perfkit.analysis.units import counted
+from perfkit.record.run import Record
+
+
+def title_of(record: Record) -> str:
+    case = record.case
+    return f"load {case.workload}" if case.kind == "load" else case.workload
+
+
+def settings_of(record: Record) -> dict[str, str]:
+    """Every setting of the case. One that was not set is empty."""
+    case = dataclasses.replace(record.case, threads=threads_of(record))
+    values = {field.name: getattr(case, field.name) for field in dataclasses.fields(case)} | case.options
+    skipped = ("workload", "kind", "command", "options")
+    return {name: _text(value) for name, value in values.items() if name not in skipped}
+
+
+def setting_words(record: Record) -> list[str]:
+    """What a reader needs in order to know the case: the usual settings, and any unusual one."""
+    case, threads = record.case, threads_of(record)
+    words = [case.test, case.device] if case.kind == "model" else []
+    if case.kind == "model" and case.batch_size:
+        words.append(f"batch {case.batch_size}")
+    if threads:
+        words.append(counted(threads, "thread"))
+    if case.kind in ("model", "operator"):
+        words.append(case.dtype)
+    if case.mode != "eager":
+        words.append(case.mode)
+    words += [name.replace("_", "-") for name in ("channels_last", "pretrained") if getattr(case, name)]
+    return words + [f"{name} {_text(value)}" for name, value in case.options.items() if _text(value)]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key}={item}" for key, item in sorted(value.items()))
+    if isinstance(value, (tuple, list)):
+        return " ".join(map(str, value))
+    return "" if value is None or value is False else "yes" if value is True else str(value)

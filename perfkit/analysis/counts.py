@@ -1,0 +1,164 @@
+"""A phase's counts over processes and passes, and the ratios that they allow."""
+
+import dataclasses
+from collections import defaultdict
+from dataclasses import dataclass
+
+from perfkit.analysis.soundness import clock_seconds, suspicions
+from perfkit.analysis.units import figure, percent
+from perfkit.record.events import MISS_PAIRS, split_name
+from perfkit.record.machine import CountStatus
+from perfkit.record.run import Count, Phase, Record
+
+
+@dataclass(frozen=True)
+class Total:
+    event: str
+    status: CountStatus
+    value: int | float | None = None  # in one process: the mean, where there are several
+    per_step: float | None = None
+    unit: str = ""
+    running_pct: float | None = None  # the lowest
+    privilege: str = ""
+    reason: str = ""  # why it is suspect
+
+
+@dataclass(frozen=True)
+class Ratio:
+    name: str
+    event: str  # its numerator, beside which it is shown
+    value: float
+    text: str  # the value alone, formatted
+
+
+def main_phase(record: Record) -> str:
+    return "total" if record.case.kind in ("command", "import") else "steady"
+
+
+def judged(record: Record, phase: Phase) -> list[tuple[Count, str]]:
+    """The phase's counts, the impossible ones marked `suspect`, each with the reason."""
+    return [
+        (dataclasses.replace(count, status="suspect") if reason else count, reason)
+        for count, reason in zip(phase.counts, suspicions(record, phase), strict=True)
+    ]
+
+
+def totals(record: Record, phase_name: str) -> dict[str, Total]:
+    seen: dict[str, list[tuple[int, Phase, Total]]] = defaultdict(list)
+    for number, phase in _windows(record, phase_name):
+        for event, total in _window_totals(record, phase).items():
+            seen[event].append((number, phase, total))
+    order = {event.name: place for place, event in enumerate(record.counting.events)}
+    return {event: _merge(seen[event]) for event in sorted(seen, key=lambda e: order.get(e, len(order)))}
+
+
+def per_step(record: Record, event: str) -> float | None:
+    """A sound steady count, under whichever spelling it was asked for."""
+    for name, total in totals(record, "steady").items():
+        if event in (name, split_name(name).base) and total.status == "counted":
+            return total.per_step
+    return None
+
+
+def cpus_used(record: Record, phase_name: str | None = None) -> float | None:
+    found = ratios(record, phase_name or main_phase(record))
+    return next((ratio.value for ratio in found if ratio.name == "CPUs used"), None)
+
+
+def ratios(record: Record, phase_name: str) -> list[Ratio]:
+    """Both counts of a ratio are sound, and come from the same pass."""
+    sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0])
+    for _, phase in _windows(record, phase_name):
+        for key, above, below in _terms(record, phase):
+            sums[key][0] += above
+            sums[key][1] += below
+    return [
+        Ratio(name, event, above / below, percent(above / below) if "rate" in name else figure(above / below))
+        for (name, event), (above, below) in sums.items()
+        # No miss at all is as likely a dead counter as a perfect cache. The count itself is still shown.
+        if below and (above or name == "CPUs used")
+    ]
+
+
+def _terms(record: Record, phase: Phase) -> list[tuple[tuple[str, str], float, float]]:
+    sound = {
+        split_name(event): (event, total.value, total.unit)
+        for event, total in _window_totals(record, phase).items()
+        if total.status == "counted" and total.value is not None
+    }
+    core = record.machine.core
+    terms = []
+    for name, (event, value, unit) in sound.items():
+        partners = {}
+        if name.base == "task-clock" and phase.seconds:
+            terms.append((("CPUs used", event), clock_seconds(Count(event, value, unit=unit)), phase.seconds))
+        elif name.base == "instructions":
+            partners["IPC"] = ("cycles", 1)
+        elif name.base.startswith("stalled-cycles"):
+            partners["stall rate"] = ("cycles", 1)
+        elif name.base.endswith("-misses"):
+            meaning = core.meanings.get(name.base) if core else None
+            misleading = bool(meaning and meaning.misleading)
+            if name.base in MISS_PAIRS and not (core and name.base in core.not_ratios):
+                attempts, label = MISS_PAIRS[name.base]
+                partners[f"rate of {meaning.counts}" if meaning and misleading else label] = (attempts, 1)
+            partners["per 1,000 instructions"] = ("instructions", 1000)
+        for label, (base, factor) in partners.items():
+            if partner := sound.get(name._replace(base=base)):
+                terms.append(((label, event), value * factor, partner[1]))
+    return terms
+
+
+def _windows(record: Record, phase_name: str) -> list[tuple[int, Phase]]:
+    """A command that was cut short still has its counts: there is nothing else to show of it."""
+    return [
+        (number, phase)
+        for number, process in enumerate(record.processes)
+        for phase in process.phases
+        if phase.name == phase_name and (phase.finished or phase_name == "total")
+    ]
+
+
+def _window_totals(record: Record, phase: Phase) -> dict[str, Total]:
+    """Summed over CPUs or threads. Of an event that was printed twice, the copy that ran longest."""
+    best: dict[str, dict[str, tuple[Count, str]]] = defaultdict(dict)
+    for count, reason in judged(record, phase):
+        rival = best[count.event].get(count.scope)
+        if rival is None or _weight(count) > _weight(rival[0]):
+            best[count.event][count.scope] = (count, reason)
+    window = {}
+    for event, by_scope in best.items():
+        counts = [count for count, _ in by_scope.values()]
+        present = [count for count in counts if count.value is not None]
+        reason = next((reason for _, reason in by_scope.values() if reason), "")
+        first = (present or counts)[0]
+        window[event] = Total(
+            event,
+            "suspect" if reason else first.status,
+            sum(count.value or 0 for count in present) if present else None,
+            unit=first.unit,
+            running_pct=min((c.running_pct for c in present if c.running_pct is not None), default=None),
+            privilege=first.privilege,
+            reason=reason,
+        )
+    return window
+
+
+def _weight(count: Count) -> float:
+    return -1 if count.value is None else 100 if count.running_pct is None else count.running_pct
+
+
+def _merge(seen: list[tuple[int, Phase, Total]]) -> Total:
+    present = [entry for entry in seen if entry[2].value is not None]
+    if not present:
+        return seen[0][2]
+    parts = [total for _, _, total in present]
+    value = sum(part.value or 0 for part in parts)
+    processes = len({number for number, _, _ in present})
+    steps = sum(phase.steps or 0 for _, phase, _ in present)
+    return dataclasses.replace(
+        next((part for part in parts if part.reason), parts[0]),
+        value=value if processes == 1 else value / processes,
+        per_step=value / steps if steps else None,
+        running_pct=min((part.running_pct for part in parts if part.running_pct is not None), default=None),
+    )

@@ -1,0 +1,28 @@
+"""How a run ended, and what of it is missing."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.findings import Finding
+from perfkit.record.run import Record
+
+
+def find(record: Record) -> Iterator[Finding]:
+    if record.case.kind == "doctor":
+        return  # a torch that crashes is doctor's own finding
+    if failure := record.failure:
+        where = f"In the {failure.phase} phase: " if failure.phase not in ("", "total") else ""
+        kept = "What finished before it is kept." if where and record.status != "skipped" else ""
+        message = failure.message if failure.message.endswith((".", "?")) else failure.message + "."
+        yield Finding(record.status, "error", where + message, kept)
+    elif record.status == "interrupted":
+        seen = f"The run stopped after {len(record.processes)} of {record.method.repeat} processes."
+        yield Finding("interrupted", "error", seen, "Those are kept.")
+    for name, extra in record.extras.items():
+        if extra.error:
+            seen = f"The {name} pass failed: {extra.error}"
+            yield Finding("pass-failed", "warning", seen, "The rest of the run is not affected.")
+    for warning in record.warnings:
+        yield Finding("caveat", "note", warning)
+    if record.case.device.partition(":")[0] != "cpu":
+        seen = f"The counters are the host's: they show the CPU driving {record.case.device}, not the device."
+        yield Finding("host-counters", "note", seen, "Step times wait for the device to finish.")

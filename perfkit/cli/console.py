@@ -1,0 +1,64 @@
+"""Results go to standard output, and all else to standard error. Neither may end a run by failing."""
+
+import contextlib
+import errno
+import os
+import sys
+from typing import TYPE_CHECKING, TextIO
+
+from perfkit.cli.options import Settings
+from perfkit.errors import PerfkitError
+
+if TYPE_CHECKING:
+    from perfkit.render.document import Document
+
+
+def has_ascii_locale() -> bool:
+    """Python turns a C locale into C.UTF-8 for itself, but the terminal is what the user said it is."""
+    coerced = bool(sys.flags.utf8_mode) and os.environ.get("LC_CTYPE") == "C.UTF-8"
+    names = ("LC_ALL", "LANG") if coerced else ("LC_ALL", "LC_CTYPE", "LANG")
+    return next((os.environ[name] for name in names if os.environ.get(name)), "C") in ("C", "POSIX")
+
+
+def is_plain(stream: TextIO) -> bool:
+    unwilling = os.environ.get("NO_COLOR") or os.environ.get("TERM", "dumb") == "dumb"
+    return (
+        bool(unwilling) or has_ascii_locale() or not stream.isatty() or "utf" not in stream.encoding.lower()
+    )
+
+
+def width_of(stream: TextIO) -> int:
+    with contextlib.suppress(OSError, ValueError):
+        return max(40, int(os.environ.get("COLUMNS") or os.get_terminal_size(stream.fileno()).columns or 80))
+    return 80
+
+
+def write(stream: TextIO, text: str, encoding: str | None = None) -> None:
+    """After a terminal has dropped, or a pipe has closed, the rest of the output goes nowhere."""
+    encoding = encoding or ("ascii" if has_ascii_locale() else stream.encoding)
+    try:
+        stream.flush()
+        stream.buffer.write(text.encode(encoding, errors="replace"))
+        stream.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EIO):
+            raise PerfkitError(f"Standard output cannot be written: {error.strerror}.") from None
+
+
+def say(message: str) -> None:
+    from perfkit.render.text import printable
+
+    write(sys.stderr, printable(message, plain=is_plain(sys.stderr)) + "\n")
+
+
+def show(document: "Document", settings: Settings) -> None:
+    from perfkit.render.formats import TERMINAL, format_named, render
+
+    name = format_named(settings.get("format"))
+    if name != TERMINAL:
+        write(sys.stdout, render(document, name), "utf-8")
+        return
+    from perfkit.render.terminal import Screen, to_terminal
+
+    write(sys.stdout, to_terminal(document, Screen(min(120, width_of(sys.stdout)), is_plain(sys.stdout))))

@@ -1,0 +1,132 @@
+"""From paths to records: perfkit's own files, folders of them, perf's output, and logs."""
+
+import dataclasses
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from perfkit._vendor import perf_stat_parser as parser
+from perfkit.errors import PerfkitError
+from perfkit.measure.imported import import_records
+from perfkit.measure.recover import recover
+from perfkit.measure.reported import MOST_REPORTED, reported_in
+from perfkit.record.reading import holds_records, record_files, records_in
+from perfkit.record.run import Record, Reported
+from perfkit.record.scrub import local_identity, scrub
+
+PathLike = str | os.PathLike[str]
+
+
+def load_records(
+    paths: Iterable[PathLike], *, decimal: str | None = None, warn: Callable[[str], None] = lambda _: None
+) -> list[Record]:
+    """Each run once. `-` is standard input. `warn` hears of what was read only in part."""
+    loader = _Loader(decimal, warn)
+    for path in map(os.fspath, paths):
+        if os.path.isdir(path):
+            loader.add_folder(Path(path))
+        else:
+            loader.add_file(path)
+    return loader.finish()
+
+
+def parse_perf(text: str, name: str, decimal: str | None) -> parser.Output:
+    if decimal not in (None, ".", ","):
+        raise PerfkitError(f"--decimal must be . or , and not {decimal}.")
+    try:
+        return parser.parse(text, decimal=decimal)
+    except parser.AmbiguousNumbers as error:
+        advice = "Give --decimal . or --decimal , (in Python, decimal=)."
+        raise PerfkitError(f"{name}: {error} {advice}") from error
+    except parser.ParseError as error:
+        raise PerfkitError(f"{name}: {error}") from error
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        return parser.read_text(sys.stdin.buffer if path == "-" else path)
+    except parser.ParseError as error:
+        named = os.fspath(path) in str(error)
+        raise PerfkitError(str(error) if named else f"{os.fspath(path)}: {error}") from None
+
+
+class _Loader:
+    def __init__(self, decimal: str | None, warn: Callable[[str], None]) -> None:
+        self._decimal = decimal
+        self._warn = warn
+        self._records: list[Record] = []
+        self._logs: list[tuple[str, tuple[Reported, ...]]] = []
+
+    def add_folder(self, folder: Path) -> None:
+        found = recover(folder)
+        try:
+            files = record_files(folder)
+        except OSError as error:
+            raise PerfkitError(f"The folder {error.filename} cannot be read: {error.strerror}.") from None
+        problems = []
+        for path in files:
+            try:
+                text = read_text(path)
+                found += records_in(text, str(path)) if holds_records(text) else []
+            except PerfkitError as error:
+                problems.append(str(error))
+        if not found:
+            advice = "Name perf's output files one by one, or measure with `perfkit stat BERT_tiny`."
+            raise PerfkitError(problems[0] if problems else f"{folder} holds no records. {advice}")
+        for problem in problems:
+            self._warn(f"Left out: {problem}")
+        self._records += sorted(found, key=lambda record: record.started)
+
+    def add_file(self, path: str) -> None:
+        name = "standard input" if path == "-" else path
+        if Path(path).stem == "latest":
+            recover(Path(path).parent)
+        text = read_text(path)
+        if holds_records(text):
+            self._records += records_in(text, name)
+            return
+        reported = _figures_in(text)
+        try:
+            output = parse_perf(text, name, self._decimal)
+        except PerfkitError as error:
+            if not (reported and isinstance(error.__cause__, parser.NoCounts)):
+                raise
+            self._logs.append((name, reported))
+            return
+        for warning in output.warnings:
+            self._warn(f"{name}: {warning}")
+        identity = local_identity()
+        records = [scrub(record, identity) for record in import_records(output, text, os.path.basename(name))]
+        self._records += [_joined(records[0], reported)] if reported and len(records) == 1 else records
+
+    def finish(self) -> list[Record]:
+        records = list({record.run: record for record in reversed(self._records)}.values())[::-1]
+        imported = [place for place, record in enumerate(records) if record.case.kind == "import"]
+        if self._logs and len(imported) not in (1, len(self._logs)):
+            raise PerfkitError(
+                f"{self._logs[0][0]} holds a program's own figures and no counts, and it is not clear which run "
+                "they belong to. Give one log with each run of perf: perfkit report performance.txt run.log"
+            )
+        for number, (_, reported) in enumerate(self._logs):
+            place = imported[number % len(imported)]
+            records[place] = _joined(records[place], reported)
+        return records
+
+
+def _figures_in(text: str) -> tuple[Reported, ...]:
+    if not any(word in text for word in ("PyTorchObserver", " Time", "Time to", "Peak Memory")):
+        return ()
+    figures = (reported_in(line[-4096:]) for line in text.splitlines())
+    return tuple(figure for figure in figures if figure)[:MOST_REPORTED]
+
+
+def _joined(record: Record, reported: tuple[Reported, ...]) -> Record:
+    """It holds more than the bare import does, so it gets a name of its own."""
+    process = record.processes[0]
+    joined = dataclasses.replace(process, reported=(*process.reported, *reported))
+    tail = hashlib.sha256(repr(joined.reported).encode()).hexdigest()[:4]
+    return scrub(
+        dataclasses.replace(record, run=f"{record.run}-{tail}", processes=(joined,)), local_identity()
+    )

@@ -1,0 +1,39 @@
+"""The values of `--format`."""
+
+import importlib
+
+from perfkit.errors import PerfkitError, nearest
+from perfkit.render.document import Document
+
+# Each format's module and function. They are imported on need: jinja2 is slow to load on a board.
+_FORMATS = {
+    "html": ("html", "to_html"),
+    "json": ("data_formats", "to_json"),
+    "jsonl": ("data_formats", "to_json_lines"),
+    "csv": ("data_formats", "to_csv"),
+    "markdown": ("markdown", "to_markdown"),
+    "observer": ("data_formats", "to_observer"),
+}
+TERMINAL = "table"
+_SYNONYMS = {
+    "terminal": TERMINAL, "text": TERMINAL, "md": "markdown",
+    "jsonlines": "jsonl", "json-lines": "jsonl", "ndjson": "jsonl",
+    "pytorchobserver": "observer", "pytorch-observer": "observer",
+}
+
+
+def format_named(name: str | None) -> str:
+    word = (name or TERMINAL).lower()
+    word = _SYNONYMS.get(word, word)
+    valid = [TERMINAL, *_FORMATS]
+    if word not in valid:
+        raise PerfkitError(
+            f"There is no format called {name}.{nearest(word, valid)} Use one of {', '.join(valid)}."
+        )
+    return word
+
+
+def render(document: Document, name: str) -> str:
+    module, function = _FORMATS[name]
+    text: str = getattr(importlib.import_module(f"perfkit.render.{module}"), function)(document)
+    return text

@@ -1,0 +1,56 @@
+"""A document as one HTML file that needs no script and no network, and holds its records."""
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+
+from perfkit._version import VERSION
+from perfkit.record.reading import EMBED_ID, embed
+from perfkit.record.run import Record
+from perfkit.record.versions import to_json
+from perfkit.render.charts import lay_out
+from perfkit.render.document import Cell, Document
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_MOST_PLAIN_BYTES = 80_000  # beyond this, records are packed
+_MOST_EMBEDDED_BYTES = 7_000_000  # so that the file stays under 10 MB
+
+
+def to_html(document: Document) -> str:
+    embedded = _embedded(document.records)
+    return _template().render(
+        document=document,
+        version=VERSION,
+        embed_id=EMBED_ID,
+        embedded=Markup(embedded) if len(embedded) <= _MOST_EMBEDDED_BYTES else "",
+    )
+
+
+def _embedded(records: Sequence[Record]) -> str:
+    texts = [to_json(record) for record in records]
+    text = texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
+    return embed(text, packed=len(text) > _MOST_PLAIN_BYTES) if texts else ""
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.globals |= {
+        "lay_out": lay_out,
+        "kind": lambda block: type(block).__name__,
+        "as_cell": lambda cell: Cell(cell) if isinstance(cell, str) else cell,
+        "style": Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
+    }
+    environment.filters["prose"] = _prose
+    return environment.get_template("report.html.j2")
+
+
+def _prose(text: str) -> Markup:
+    """Escaped first, so that the only markup is ours."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))

@@ -1,0 +1,34 @@
+"""The document for any set of records."""
+
+from collections.abc import Sequence
+
+from perfkit.analysis.cases import setting_words, title_of
+from perfkit.record.run import Record
+from perfkit.render.document import Document
+from perfkit.render.sections import sections_of
+
+
+def document_of(records: Sequence[Record], baseline: str | None = None) -> Document:
+    # Each is imported on need: `stat` takes only the last path, and imports are slow on a board.
+    if len(records) > 1 and all(record.case.kind == "operator" for record in records) and not baseline:
+        from perfkit.render.operator_table import operator_table
+
+        return operator_table(records)
+    if len(records) > 1:
+        from perfkit.render.overview import overview
+
+        return overview(records, baseline)
+    record = records[0]
+    if record.case.kind == "doctor":
+        from perfkit.render.doctor import doctor_document
+
+        return doctor_document(record)
+    title = title_of(record) + ("" if record.status == "ok" else f" ({record.status})")
+    return Document(title, subtitle_of(record), sections_of(record), records)
+
+
+def subtitle_of(record: Record) -> str:
+    torch = record.software.torch
+    when = record.started[:16].replace("T", " ") + (" UTC" if record.started.endswith("+00:00") else "")
+    where = [record.machine.host, f"torch {torch.version}" if torch else "", when]
+    return "\n".join(filter(None, (" · ".join(setting_words(record)), " · ".join(filter(None, where)))))

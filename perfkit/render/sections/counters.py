@@ -1,0 +1,111 @@
+"""The counts, with their ratios and what they really mean on this core."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from perfkit.analysis.counts import Total, judged, main_phase, ratios, totals
+from perfkit.analysis.soundness import clock_seconds
+from perfkit.analysis.units import duration, figure, scaled
+from perfkit.record.events import TRAP_EVENTS, split_name
+from perfkit.record.run import PHASES, Count, Record
+from perfkit.render.document import Block, Cell, Paragraph, Section, Table
+
+ORDER = 50
+_CLOCKS = ("task-clock", "cpu-clock", "duration_time", "user_time", "system_time")
+_MOST_SCOPED_ROWS = 400
+
+
+def sections(record: Record) -> Iterator[Section]:
+    phase = main_phase(record)
+    if found := totals(record, phase):
+        yield Section(
+            "Counts per steady step" if phase == "steady" else "Counts", _main(record, phase, found)
+        )
+    by_phase = {name: counts for name in PHASES[:-1] if (counts := totals(record, name))}
+    if by_phase:
+        yield Section("Counts by phase", _by_phase(record, by_phase), brief=False, folded=bool(found))
+    scoped = [
+        [count.scope, count.event, _cell(Total(count.event, count.status, unit=count.unit), count.value)]
+        for process in record.processes
+        for window in process.phases
+        for count, _ in judged(record, window)
+        if count.scope
+    ]
+    if scoped:
+        blocks: list[Block] = [Table(["where", "event", "count"], scoped[:_MOST_SCOPED_ROWS], "llr")]
+        if len(scoped) > _MOST_SCOPED_ROWS:
+            blocks.append(Paragraph(f"The record has all {len(scoped):,} rows.", "muted"))
+        yield Section("Counts by CPU or thread", blocks, brief=False)
+
+
+def _main(record: Record, phase: str, found: dict[str, Total]) -> list[Block]:
+    beside = defaultdict(list)
+    for ratio in ratios(record, phase):
+        beside[ratio.event].append(f"{ratio.text} {ratio.name}")
+    rows: list[list[str | Cell]] = []
+    absent = defaultdict(list)
+    for event, total in found.items():
+        if total.value is None:
+            absent[total.status].append(event)
+        else:
+            remarks = ", ".join([*beside[event], *_remarks(record, total)])
+            rows.append([event, _cell(total, total.per_step if phase == "steady" else total.value), remarks])
+    blocks: list[Block] = [Table(["event", "count", ""], rows, "lrl")] if rows else []
+    return blocks + [
+        Paragraph(f"{status.capitalize()}: {', '.join(events)}", "muted") for status, events in absent.items()
+    ]
+
+
+def _remarks(record: Record, total: Total) -> Iterator[str]:
+    base = split_name(total.event).base
+    meaning = record.machine.core.meanings.get(base) if record.machine.core else None
+    if total.status == "suspect":
+        yield "suspect"
+    if meaning:
+        yield f"{'really ' if meaning.misleading else ''}counts {meaning.counts}" + (
+            "" if meaning.confirmed else " (unconfirmed)"
+        )
+    elif base in TRAP_EVENTS:
+        yield TRAP_EVENTS[base]
+    if total.running_pct is not None and total.running_pct < 100:
+        yield f"scaled from {total.running_pct:.4g}% running"
+    if total.privilege in ("user", "kernel") and base not in _CLOCKS:
+        yield f"{total.privilege} only"
+
+
+def _by_phase(record: Record, by_phase: dict[str, dict[str, Total]]) -> list[Block]:
+    events = dict.fromkeys(
+        e for counts in by_phase.values() for e, total in counts.items() if total.value is not None
+    )
+    rows = [
+        [
+            event,
+            *(
+                _cell(counts[event], counts[event].value) if event in counts else ""
+                for counts in by_phase.values()
+            ),
+        ]
+        for event in events
+    ]
+    blocks: list[Block] = [Table(["event", *by_phase], rows)]
+    passes = record.counting.passes
+    if len(passes) > 1:
+        everywhere = set.intersection(*map(set, passes))
+        members = "; ".join(", ".join(e for e in names if e not in everywhere) for names in passes)
+        text = f"Steady steps ran in {len(passes)} passes, so that no count is scaled: {members}. "
+        blocks.append(
+            Paragraph(text + "A steady total covers only the passes that counted its event.", "muted")
+        )
+    return blocks
+
+
+def _cell(total: Total, value: float | None) -> Cell:
+    if value is None:
+        return Cell(total.status, "muted")
+    base = split_name(total.event).base
+    if base in _CLOCKS:
+        unit = total.unit or ("" if base.endswith("-clock") else "ns")
+        text = duration(clock_seconds(Count(total.event, value, unit=unit)))
+    else:
+        text = f"{figure(value)} {total.unit}" if total.unit else scaled(value)
+    return Cell(text, "bad" if total.status == "suspect" else "")

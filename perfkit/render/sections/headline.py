@@ -1,0 +1,93 @@
+"""The figures and the findings: what a maintainer reads in ten seconds."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.counts import cpus_used
+from perfkit.analysis.findings import findings_of
+from perfkit.analysis.metrics import Metrics, metrics_of, process_latencies
+from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled
+from perfkit.record.run import Record
+from perfkit.render.document import Block, Code, Facts, Figure, Findings, Headline, Paragraph, Section
+
+ORDER = 0
+_TAIL_LINES = 12
+
+
+def sections(record: Record) -> Iterator[Section]:
+    metrics = metrics_of(record)
+    whole = record.case.kind in ("command", "import")
+    figures = [*(_of_command if whole else _of_steps)(record, metrics), *_memory(metrics)]
+    own = record.processes[0].figures if record.processes else {}
+    blocks: list[Block] = [Headline(figures)] if figures else []
+    if own:
+        blocks.append(Facts([_own_figure(name, value) for name, value in own.items()]))
+    if blocks:
+        yield Section("", blocks)
+
+    findings = findings_of(record)
+    blocks = [Findings(findings)] if findings else []
+    if all(finding.severity == "note" for finding in findings) and metrics.latency_s is not None:
+        blocks.insert(0, Paragraph("perfkit found nothing wrong with this run.", "good"))
+    failed = next((process for process in record.processes if process.failure), None)
+    if blocks:
+        yield Section("Findings", blocks)
+    if failed and failed.stderr_tail:
+        tail = "\n".join(failed.stderr_tail.splitlines()[-_TAIL_LINES:])
+        yield Section("The end of its standard error", [Code(tail)])
+
+
+def _of_steps(record: Record, metrics: Metrics) -> Iterator[Figure]:
+    built = record.built
+    if metrics.latency_s is not None:
+        detail = f"p90 {duration(metrics.p90_s)}" if metrics.p90_s else counted(metrics.steps, "step")
+        yield Figure("Median step", duration(metrics.latency_s), detail)
+    if metrics.throughput is not None:
+        is_rate = built.unit in ("FLOP/s", "B/s")
+        rate = (
+            scaled(metrics.throughput, built.unit)
+            if is_rate
+            else f"{figure(metrics.throughput)} {built.unit}"
+        )
+        spread = "" if metrics.spread is None else f"spread {percent(metrics.spread)}"
+        yield Figure("Throughput", rate, spread)
+    if metrics.ttfb_s is not None:
+        yield Figure(
+            "Time to first batch", duration(metrics.ttfb_s), f"build alone {duration(metrics.build_s)}"
+        )
+
+
+def _of_command(record: Record, metrics: Metrics) -> Iterator[Figure]:
+    elapsed = process_latencies(record)
+    if len(elapsed) > 1:
+        yield Figure(
+            "Median elapsed",
+            duration(metrics.latency_s),
+            f"{duration(min(elapsed))} to {duration(max(elapsed))}",
+        )
+    elif times := [
+        p.seconds for process in record.processes for p in process.phases if p.seconds is not None
+    ]:
+        yield Figure("Elapsed", duration(times[0]))
+    if (cpus := cpus_used(record)) is not None:
+        yield Figure("CPUs used", figure(cpus))
+    if record.processes and (code := record.processes[-1].exit_code) is not None:
+        signal = record.failure.signal if record.failure else ""
+        yield Figure("Signal", signal) if code < 0 and signal else Figure("Exit status", str(code))
+
+
+def _memory(metrics: Metrics) -> Iterator[Figure]:
+    if metrics.peak_rss_bytes is not None:
+        children = metrics.children_rss_bytes
+        yield Figure(
+            "Peak memory",
+            memory(metrics.peak_rss_bytes),
+            f"children {memory(children)}, sampled" if children else "",
+        )
+    if metrics.device_peak_bytes is not None:
+        yield Figure("Peak device memory", memory(metrics.device_peak_bytes), "held by tensors")
+
+
+def _own_figure(name: str, value: float) -> tuple[str, str]:
+    label = "time to first token" if name == "first_token_s" else name.removesuffix("_s").replace("_", " ")
+    text = duration(value) if name.endswith("_s") else percent(value) if "accuracy" in name else scaled(value)
+    return label.capitalize(), text

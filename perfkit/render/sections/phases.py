@@ -1,0 +1,63 @@
+"""Each phase's time, memory and main counts."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.counts import ratios, totals
+from perfkit.analysis.metrics import median, phase_seconds
+from perfkit.analysis.units import MISSING, duration, memory, scaled
+from perfkit.record.events import split_name
+from perfkit.record.run import PHASES, Record
+from perfkit.render.document import Cell, Section, Table
+
+ORDER = 30
+
+
+def sections(record: Record) -> Iterator[Section]:
+    present = {phase.name for process in record.processes for phase in process.phases}
+    names = [name for name in PHASES if name in present and name != "total"]
+    if not names:
+        return
+    longest_s = max(phase_seconds(record, name) or 0 for name in names)
+    rows = [_row(record, name, longest_s) for name in names]
+    columns = [column for column in rows[0] if any(row[column] != MISSING for row in rows)]
+    table = Table(columns, [[row[column] for column in columns] for row in rows])
+    yield Section("Phases", [table])
+
+
+def _row(record: Record, name: str, longest_s: float) -> dict[str, str | Cell]:
+    by_process = [[phase for phase in process.phases if phase.name == name] for process in record.processes]
+    phases = [phase for members in by_process for phase in members]
+    seconds = phase_seconds(record, name)
+    counts = {split_name(event).base: total for event, total in totals(record, name).items()}
+    found = {ratio.name: ratio.text for ratio in ratios(record, name)}
+
+    def peak(field: str) -> str:
+        return memory(max((size for phase in phases if (size := getattr(phase, field))), default=None))
+
+    def count(base: str) -> str:
+        total = counts.get(base)
+        # A count from one pass of several is not the whole phase's.
+        passes = sum(any(split_name(e).base == base for e in members) for members in record.counting.passes)
+        if (
+            total is None
+            or total.value is None
+            or (name == "steady" and passes < len(record.counting.passes))
+        ):
+            return MISSING
+        return "suspect" if total.status == "suspect" else scaled(round(total.value))
+
+    steps = median(sum(phase.steps or 0 for phase in members) for members in by_process if members)
+    return {
+        "phase": name,
+        "time": Cell("not finished", "bad")
+        if seconds is None
+        else Cell(duration(seconds), bar=seconds / (longest_s or 1)),
+        "steps": scaled(round(steps)) if steps else MISSING,
+        "peak memory": peak("peak_rss_bytes"),
+        "children": peak("children_rss_bytes"),
+        "device": peak("device_peak_bytes"),
+        "CPUs": found.get("CPUs used", MISSING),
+        "instructions": count("instructions"),
+        "IPC": found.get("IPC", MISSING),
+        "page faults": count("page-faults"),
+    }

@@ -1,0 +1,158 @@
+"""A document as text for a terminal, or for a pipe."""
+
+import io
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from perfkit.render.document import Block, Cell, Code, Document, Facts, Findings, Headline, Paragraph, Table
+from perfkit.render.text import printable
+
+_GAP = 2
+_NARROWEST_TEXT = 22
+_TONES = {"": "", "good": "green", "bad": "red", "muted": "dim"}
+_SEVERITIES = {"error": "bold red", "warning": "yellow", "note": "dim"}
+
+
+@dataclass(frozen=True)
+class Screen:
+    width: int = 80
+    plain: bool = True  # no colour, and none of our own signs beyond ASCII
+
+
+def to_terminal(document: Document, screen: Screen) -> str:
+    buffer = io.StringIO()
+    console = Console(
+        file=buffer,
+        width=screen.width,
+        color_system=None if screen.plain else "standard",
+        force_terminal=not screen.plain,
+        force_jupyter=False,
+        legacy_windows=False,
+    )
+
+    def text(content: str | Cell, style: str = "") -> Text:
+        cell = Cell(content) if isinstance(content, str) else content
+        return Text(printable(cell.text, plain=screen.plain), _TONES[cell.tone] or style)
+
+    console.print(text(document.title, "bold"))
+    if document.subtitle:
+        console.print(text(document.subtitle, "dim"))
+    for section in document.sections:
+        blocks = [block for block in section.blocks if _is_brief(block)]
+        if section.brief and blocks:
+            console.print()
+            if section.title:
+                console.print(text(section.title, "bold cyan"))
+            for block in blocks:
+                _draw(console, block, text)
+    return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
+
+
+def _is_brief(block: Block) -> bool:
+    return isinstance(block, (Headline, Findings, Table, Facts, Paragraph)) or (
+        isinstance(block, Code) and not block.summary
+    )
+
+
+def _draw(console: Console, block: Block, text: Callable[..., Text]) -> None:
+    if isinstance(block, Headline):
+        grid = _grid("l" * len(block.figures), gap=3)
+        grid.add_row(*(text(figure.label, "dim") for figure in block.figures))
+        grid.add_row(*(text(figure.value, "bold") for figure in block.figures))
+        if any(figure.detail for figure in block.figures):
+            grid.add_row(*(text(figure.detail, "dim") for figure in block.figures))
+        console.print(grid)
+    elif isinstance(block, Findings):
+        for finding in block.findings:
+            # A command to paste keeps its line: only the words around it are wrapped.
+            body = "\n".join(
+                _wrapped(line, console.width - 9) for line in text(finding.message).plain.split("\n")
+            )
+            label = text(finding.severity.ljust(9), _SEVERITIES[finding.severity])
+            console.print(Text.assemble(label, body.replace("\n", "\n" + " " * 9)), soft_wrap=True)
+    elif isinstance(block, Table):
+        align = block.align or "l".ljust(len(block.columns), "r")
+        rows = [[text(column, "dim") for column in block.columns]] if any(block.columns) else []
+        rows += [[text(cell) for cell in row] for row in block.rows[: block.brief_rows]]
+        for number, (columns, widths) in enumerate(_pages(rows, align, console.width) if rows else ()):
+            if number:
+                console.print()
+            for row in rows:
+                _draw_row(
+                    console, [(row[i], align[i], width) for i, width in zip(columns, widths, strict=True)]
+                )
+        if block.brief_rows is not None and len(block.rows) > block.brief_rows:
+            console.print(text(f"and {len(block.rows) - block.brief_rows:,} more in the report", "dim"))
+    elif isinstance(block, Facts):
+        grid = _grid("ll")
+        for name, value in block.pairs:
+            grid.add_row(text(name, "dim"), text(value))
+        console.print(grid)
+    elif isinstance(block, Paragraph):
+        console.print(text(Cell(block.text, block.tone)))
+    elif isinstance(block, Code):
+        console.print(text(block.text), soft_wrap=True)
+
+
+def _draw_row(console: Console, cells: list[tuple[Text, str, int]]) -> None:
+    """rich's own tables share out a narrow screen differently from one release to the next."""
+    wrapped = [
+        list(cell.wrap(console, width, justify="left" if side == "l" else "right", overflow="fold"))
+        for cell, side, width in cells
+    ]
+    for number in range(max(map(len, wrapped))):
+        parts = [
+            lines[number] if number < len(lines) else Text(" " * width)
+            for lines, (_, _, width) in zip(wrapped, cells, strict=True)
+        ]
+        console.print(Text(" " * _GAP).join(parts), soft_wrap=True)
+
+
+def _pages(rows: list[list[Text]], align: str, width: int) -> list[tuple[list[int], list[int]]]:
+    """Columns and their widths. Text wraps and figures do not; what still does not fit gets a new page."""
+    count = len(align)
+    full = [max(1, *(max(map(cell_len, row[i].plain.split("\n"))) for row in rows)) for i in range(count)]
+
+    def narrowest(column: int) -> int:
+        if align[column] == "l":
+            return min(full[column], _NARROWEST_TEXT)
+        words = [word[:_NARROWEST_TEXT] for word in rows[0][column].plain.split()]
+        figures = [line for row in rows[1:] or rows for line in row[column].plain.split("\n")]
+        return min(_NARROWEST_TEXT, max(1, *map(cell_len, words + figures)))
+
+    least = [narrowest(column) for column in range(count)]
+    labels = list(range(min(2, count - len(align.lstrip("l")))))  # repeated on each page
+    pages = [list(labels)]
+    for column in range(len(labels), count):
+        if len(pages[-1]) > len(labels) and sum(least[i] + _GAP for i in pages[-1]) + least[column] > width:
+            pages.append(list(labels))
+        pages[-1].append(column)
+    fitted = []
+    for page in pages:
+        widths = {column: full[column] for column in page}
+        while sum(widths.values()) + _GAP * (len(page) - 1) > width:
+            roomy = [column for column in page if widths[column] > least[column]] or page
+            widths[max(roomy, key=widths.__getitem__)] -= 1
+        fitted.append((page, list(widths.values())))
+    return fitted
+
+
+def _wrapped(line: str, width: int) -> str:
+    if line.startswith("  "):
+        return line
+    glued = re.sub(rf"`[^`]{{1,{max(1, width - 3)}}}`", lambda match: match[0].replace(" ", "\0"), line)
+    return textwrap.fill(glued, max(width, 10), break_on_hyphens=False).replace("\0", " ")
+
+
+def _grid(align: str, gap: int = _GAP) -> RichTable:
+    grid = RichTable.grid(padding=(0, gap, 0, 0))
+    for side in align:
+        grid.add_column(justify="left" if side == "l" else "right", overflow="fold")
+    return grid
