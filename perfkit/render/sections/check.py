@@ -1,0 +1,86 @@
+"""A check's verdict, and the error in each layer."""
+
+from collections.abc import Iterable
+
+from perfkit.analysis.units import MISSING, counted, memory
+from perfkit.record.check import Check, Layer, check_of
+from perfkit.record.run import Record
+from perfkit.render.document import Block, Cell, Chart, Facts, Line, Paragraph, Section, Table, Tone
+
+ORDER = 5
+_SHOWN_LAYERS = 5
+_LEAST_CHARTED = 1e-9  # a logarithmic axis has no zero
+
+
+def sections(record: Record) -> Iterable[Section]:
+    check = check_of(record)
+    if check is None or not check.layers:
+        return
+    blocks: list[Block] = [_verdict(check), Facts(_facts(check, record))]
+    if check.reference and len(check.layers) > 1:
+        blocks += [_table(_telling(check)), _chart(check)]
+    yield Section("Check", blocks)
+    if len(check.layers) > 1:
+        yield Section("Every layer", [_table(check.layers)], brief=False, folded=True)
+
+
+def _verdict(check: Check) -> Paragraph:
+    layers = len(check.layers) - 1
+    subject = f"the output and {counted(layers, 'layer')}" if layers else "the output"
+    if check.first_divergence:
+        return Paragraph(f"FAILED: checked {subject}.", "bad")
+    if check.reference:
+        return Paragraph(f"Passed: {subject} {'agree' if layers else 'agrees'} with the reference.", "good")
+    return Paragraph(f"Saved a reference of {subject}.", "good")
+
+
+def _facts(check: Check, record: Record) -> list[tuple[str, str]]:
+    facts = []
+    if check.reference:
+        facts.append(("Reference", check.reference))
+        worst = max(check.layers, key=lambda layer: layer.error or 0)
+        if worst.error is not None:
+            where = f", in {worst.module}" if worst.error else ""
+            facts.append(("Largest error", f"{_number(worst.error)} of the RMS{where}"))
+            facts.append(("Tolerance", _number(worst.tolerance)))
+        for name, state in (("Weights", check.weights), ("Inputs", check.inputs)):
+            facts.append((name, "not compared" if state == "unknown" else state))
+    if check.saved_bytes is not None:
+        path = record.method.extras.get("check", {}).get("save", "")
+        facts.append(("Saved", f"{path} ({memory(check.saved_bytes)})"))
+    return [*facts, ("Output's RMS", _number(check.layers[-1].rms))]
+
+
+def _telling(check: Check) -> list[Layer]:
+    """Those around the first divergence, or else the furthest off; and the output."""
+    inner = check.layers[:-1]
+    if first := check.first_divergence:
+        start = max(0, check.layers.index(first) - 2)
+        return [*inner[start : start + _SHOWN_LAYERS], check.layers[-1]]
+    furthest = sorted(inner, key=lambda layer: -(layer.error or 0))[:_SHOWN_LAYERS]
+    return [*(layer for layer in inner if layer in furthest), check.layers[-1]]
+
+
+def _table(layers: Iterable[Layer]) -> Table:
+    return Table(("Layer", "Type", "RMS", "Error/RMS", "Result"), [_row(layer) for layer in layers], "llrrl")
+
+
+def _row(layer: Layer) -> tuple[str | Cell, ...]:
+    name = f"{layer.module} (call {layer.call + 1})" if layer.call else layer.module
+    tone: Tone = "bad" if layer.problem else ""
+    error, result = Cell(_number(layer.error), tone), Cell(layer.problem or "ok", tone)
+    return name, layer.type, _number(layer.rms), error, result
+
+
+def _chart(check: Check) -> Chart:
+    numbered = list(enumerate(check.layers, 1))
+    errors = [(i, max(layer.error, _LEAST_CHARTED)) for i, layer in numbered if layer.error is not None]
+    limits = [(i, layer.tolerance) for i, layer in numbered if layer.tolerance]
+    lines = [Line("error", errors, "both"), Line("tolerance", limits)]
+    return Chart("Error through the model", "layer, as they finish", "error / RMS", lines, log_y=True)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value:.1e}" if 0 < value < 0.001 else f"{value:.3g}"

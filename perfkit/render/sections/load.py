@@ -1,0 +1,47 @@
+"""The first load of a file, beside the later ones."""
+
+from collections.abc import Iterable
+
+from perfkit.analysis.metrics import median, metrics_of, phase_seconds, phases_named
+from perfkit.analysis.units import MISSING, duration, memory, percent, scaled
+from perfkit.record.run import Record
+from perfkit.render.document import Facts, Section, Table
+
+ORDER = 5
+
+
+def sections(record: Record) -> Iterable[Section]:
+    file_bytes = _figure(record, "file_bytes")
+    if record.case.kind != "load" or file_bytes is None:
+        return
+    cache, share = str(record.case.options.get("cache", "warm")), _figure(record, "cached_share")
+    if share is not None:
+        cache += f"; {percent(share)} of the file was in it before a load"
+    facts = [
+        ("File", f"{memory(file_bytes)}, {record.built.origin}"),
+        ("Page cache", cache),
+        ("Memory before", memory(_peak_bytes(record, "build"))),
+    ]
+    times = (phase_seconds(record, "first"), metrics_of(record).latency_s)
+
+    def both(name: str) -> list[float | None]:
+        return [_figure(record, f"{which}_load_{name}") for which in ("first", "later")]
+
+    rows = [
+        ("Time", *map(duration, times)),
+        ("Rate", *(f"{memory(file_bytes / seconds)}/s" if seconds else MISSING for seconds in times)),
+        ("Minor page faults", *map(scaled, both("minor_faults"))),
+        ("Major page faults", *map(scaled, both("major_faults"))),
+        ("Read from disk", *map(memory, both("read_bytes"))),
+        ("Peak memory", *(memory(_peak_bytes(record, phase)) for phase in ("first", "steady"))),
+    ]
+    yield Section("Loading", [Facts(facts), Table(("", "First load", "Later loads"), rows)])
+
+
+def _figure(record: Record, name: str) -> float | None:
+    return median(process.figures.get(name) for process in record.processes)
+
+
+def _peak_bytes(record: Record, name: str) -> int | None:
+    peaks = (phase.peak_rss_bytes for process in record.processes for phase in phases_named(process, name))
+    return max(filter(None, peaks), default=None)
