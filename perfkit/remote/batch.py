@@ -1,0 +1,70 @@
+"""One job array's folder, which the login node and the nodes share."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfkit.measure.plan import Plan, case_key
+from perfkit.record.codec import decode, encode
+from perfkit.record.storage import write_atomically
+from perfkit.remote.finder import FIND_PYTHON, python_problem, wanted_python
+
+FOLDER = ".slurm"
+PROBLEM = "perfkit-problem: "
+_RUN = "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.task import main; main()"
+
+
+class Batch:
+    """Its name is the Slurm job's, and its plan has one case for each task."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self.plan = decode(Plan, json.loads((folder / "plan").read_bytes()))
+        self.keys = [case_key(case, self.plan.method) for case in self.plan.cases]
+
+    @classmethod
+    def create(cls, plan: Plan) -> "Batch":
+        out = os.path.abspath(plan.out)
+        folder = Path(out, FOLDER, f"perfkit-{os.urandom(4).hex()}")
+        folder.mkdir(parents=True)
+        write_atomically(folder / "plan", json.dumps(encode(dataclasses.replace(plan, out=out))))
+        return cls(folder)
+
+    def script(self, core: Path) -> str:
+        """Our own interpreter is tried first, as it has the user's torch. On other hardware it fails."""
+        folder, wanted = (
+            shlex.quote(str(self.folder)),
+            shlex.quote(wanted_python(self.plan) or sys.executable),
+        )
+        return (
+            "#!/bin/sh\n"
+            f'exec >{folder}/"$SLURM_ARRAY_TASK_ID.log" 2>&1\n'
+            'echo "node $SLURMD_NODENAME"\n'
+            f"cd {shlex.quote(os.getcwd())} || exit\n"
+            f"wanted={wanted}\n{FIND_PYTHON}\n"
+            f'exec "$python" -P -c {shlex.quote(_RUN)} {shlex.quote(str(core))} {folder}\n'
+        )
+
+    def log(self, index: int) -> Path:
+        return self.folder / f"{index}.log"
+
+    def account(self, index: int) -> tuple[str, str]:
+        """The node on which a task last ran and the problem that it met, as far as its log tells."""
+        try:
+            first, _, rest = self.log(index).read_text(errors="replace").partition("\n")
+        except OSError:
+            return "", ""
+        problem = rest.rpartition(PROBLEM)[2].strip() if PROBLEM in rest else python_problem(rest)
+        return first.removeprefix("node "), problem or ""
+
+
+def batches_in(out: Path) -> Iterator[Batch]:
+    for folder in sorted(out.glob(f"{FOLDER}/perfkit-*")):
+        with contextlib.suppress(OSError, ValueError):
+            yield Batch(folder)

@@ -1,0 +1,30 @@
+"""How a new ssh session reaches a running supervisor: a socket that exists for just as long as it does."""
+
+import os
+import socket
+import struct
+
+# The names are abstract: they need no file system that can hold a socket, and no reboot leaves one behind.
+
+
+def open_door() -> tuple[str, socket.socket]:
+    name = f"perfkit-{os.urandom(12).hex()}"
+    door = socket.socket(socket.AF_UNIX)
+    door.bind(f"\0{name}")
+    door.listen()
+    return name, door
+
+
+def knock(name: str) -> socket.socket | None:
+    """None when the supervisor has ended."""
+    connection = socket.socket(socket.AF_UNIX)
+    if connection.connect_ex(f"\0{name}") == 0 and is_ours(connection):
+        return connection
+    connection.close()
+    return None
+
+
+def is_ours(connection: socket.socket) -> bool:
+    """An abstract socket has no permissions, so each side checks the other's user."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return bool(struct.unpack("iII", credentials)[1] == os.getuid())

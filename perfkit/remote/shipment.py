@@ -1,0 +1,143 @@
+"""The files that travel with a plan, and the plan and its records as each side spells their paths."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.measure.plan import Plan, case_key
+from perfkit.record.case import Case
+from perfkit.record.codec import decode, encode
+from perfkit.record.reproduce import command_line
+from perfkit.record.run import Record
+from perfkit.record.scrub import local_identity, scrub
+from perfkit.remote.imports import neighbours
+from perfkit.remote.preflight import script_of
+from perfkit.remote.store import digest_of
+from perfkit.worker.workloads.catalog import CATALOG
+
+_PROTOCOL = 1  # raise it when an agent can no longer take over the jobs of an older one
+
+
+@dataclass(frozen=True)
+class Parcel:
+    path: Path  # here
+    place: str  # there, within the job's folder
+    digest: str
+    size_bytes: int
+
+
+class Shipment:
+    """A path that does not exist here is left as it is: it names a file on the board."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.parcels: list[Parcel] = []
+        self.places: dict[str, str] = {}  # by the path as it was typed
+        for case in plan.cases:
+            if script := script_of(case):
+                self._add(script, with_imports=True)
+            elif case.kind in ("model", "load") and case.workload not in CATALOG:
+                self._add(case.workload, folders=case.kind == "load")
+            if case.data:
+                self._add(case.data, folders=True)
+        for path in plan.inputs:
+            self._add(path, folders=True)
+        self.outputs = {f"outputs/{n}/{os.path.basename(path)}": path for n, path in enumerate(plan.outputs)}
+        self.places.update({path: place for place, path in self.outputs.items()})
+        self.stamp = _hash([(parcel.place, parcel.digest) for parcel in self.parcels])
+
+    def job_name(self, host: str) -> str:
+        """The same whenever the same command is given, wherever its results are to go."""
+        plan = Translation(self, "").plan
+        return _hash([_PROTOCOL, host, encode(dataclasses.replace(plan, retry_failed=False))])
+
+    def _add(self, typed: str, *, with_imports: bool = False, folders: bool = False) -> None:
+        path = Path(typed)
+        if typed in self.places or not (os.path.isfile(path) or (folders and os.path.isdir(path))):
+            return
+        folder = f"files/{len(self.places)}"
+        place = self.places[typed] = f"{folder}/{os.path.basename(os.path.abspath(typed))}"
+        files = {place: path}
+        if path.is_dir():
+            files = {f"{place}/{p.relative_to(path)}": p for p in sorted(path.rglob("*")) if p.is_file()}
+        elif with_imports:
+            real = path.resolve()
+            files = {f"{folder}/{p.relative_to(real.parent)}": p for p in neighbours(real)} | files
+        try:
+            self.parcels += [Parcel(p, place, digest_of(p), p.stat().st_size) for place, p in files.items()]
+        except OSError as error:
+            raise PerfkitError(
+                f"Cannot read {error.filename}: {error.strerror}. Check its permissions."
+            ) from None
+
+
+class Translation:
+    """Between the plan as it was typed, and as it runs from a job's folder on a board."""
+
+    def __init__(self, shipment: Shipment, folder: str) -> None:
+        typed = self._typed = shipment.plan
+        self._folder = folder
+        self._paths = {path: f"{folder}/{place}" for path, place in shipment.places.items()}
+        self.plan = dataclasses.replace(
+            typed,
+            cases=tuple(self._case(case) for case in typed.cases),
+            method=dataclasses.replace(typed.method, extras=self._moved(typed.method.extras)),
+            out=f"{folder}/out",
+            inputs=self._moved(typed.inputs),
+            outputs=self._moved(typed.outputs),
+        )
+        keys_there = [case_key(case, self.plan.method) for case in self.plan.cases]
+        self._typed_cases = dict(zip(keys_there, typed.cases, strict=True))
+        self.keys_there = {case_key(case, typed.method): key for key, case in self._typed_cases.items()}
+
+    def record_here(self, record: Record) -> Record:
+        """As if it had been measured with the user's own paths, so that it pools with local records."""
+        typed, method = self._typed_cases.get(record.key), self._typed.method
+        if typed is not None and (key := case_key(typed, method)) != record.key:
+            case = dataclasses.replace(
+                record.case, workload=typed.workload, data=typed.data, options=typed.options
+            )
+            record = dataclasses.replace(
+                record, case=case, method=method, key=key, reproduce=command_line(case, method)
+            )
+        return scrub(decode(Record, _each_text(encode(record), self.text_here)), local_identity())
+
+    def text_here(self, text: str) -> str:
+        for typed, there in self._paths.items():
+            text = text.replace(there, typed)
+            # In a record, the start of the path has been scrubbed.
+            tail = there.removeprefix(os.path.dirname(self._folder))
+            if tail in text:
+                text = re.sub(rf"[~/][^\s'\"]*{re.escape(tail)}", typed.replace("\\", r"\\"), text)
+        return text
+
+    def _case(self, case: Case) -> Case:
+        workload = case.workload
+        if case.kind in ("model", "load"):
+            path = script_of(case) or workload
+            workload = self._moved(path) + workload.removeprefix(path)
+        return dataclasses.replace(
+            case, workload=workload, data=self._moved(case.data), options=self._moved(case.options)
+        )
+
+    def _moved(self, value: Any) -> Any:
+        return _each_text(value, lambda text: self._paths.get(text, text))
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(_each_text(item, change) for item in value)
+    return change(value) if isinstance(value, str) else value
+
+
+def _hash(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]

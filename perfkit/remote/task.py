@@ -1,0 +1,36 @@
+"""What a Slurm node runs: one case of a batch. A task that is requeued just runs this again."""
+
+import dataclasses
+import os
+import sys
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.measure.execute import execute
+from perfkit.measure.progress import Observer
+from perfkit.remote.batch import PROBLEM, Batch
+from perfkit.remote.preflight import require_torch
+
+
+class _Log(Observer):
+    def output(self, text: str) -> None:
+        os.write(2, text.encode(errors="replace"))
+
+    def notice(self, message: str) -> None:
+        self.output(message + "\n")
+
+
+def main() -> None:
+    plan, node = Batch(Path(sys.argv[2])).plan, os.environ["SLURMD_NODENAME"]
+    label = f"{plan.method.label} {node}" if plan.method.label else node
+    plan = dataclasses.replace(
+        plan,
+        cases=(plan.cases[int(os.environ["SLURM_ARRAY_TASK_ID"])],),
+        method=dataclasses.replace(plan.method, label=label),
+    )
+    try:
+        require_torch(plan)
+        interrupted = execute(plan, _Log()).interrupted
+    except (PerfkitError, OSError) as error:
+        raise SystemExit(f"\n{PROBLEM}{error}") from None
+    raise SystemExit(int(interrupted))
