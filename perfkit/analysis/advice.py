@@ -14,7 +14,8 @@ _INSTALL = {
     "alpine": ("", "apk add perf"),
 }
 _VENDOR_KERNEL = " A board's own kernel may have no such package: linux-tools-generic does as well."
-_COUNTS_KERNEL = 1  # the highest perf_event_paranoid at which anyone may count their own kernel time
+# The highest perf_event_paranoid at which anyone may count their own process, with and without the kernel.
+_COUNTS_KERNEL, _COUNTS_USER = 1, 2
 
 
 def install_perf(record: Record) -> str:
@@ -32,7 +33,7 @@ def permit_perf(record: Record) -> str:
     setting = f"kernel.perf_event_paranoid={_COUNTS_KERNEL}"
     if counting.paranoid is None:
         return "This kernel has no perf_event_paranoid: it needs to be built with CONFIG_PERF_EVENTS=y."
-    if counting.paranoid <= _COUNTS_KERNEL:
+    if counting.paranoid <= (_COUNTS_USER if counting.state == "not permitted" else _COUNTS_KERNEL):
         return (
             "That setting is low enough, so a container or a security policy is in the way. "
             "Start the container with `--cap-add PERFMON`."

@@ -29,12 +29,6 @@ def counted_events(record: Record) -> list[Event]:
     return [event for event in events_of(record) if event.status == "counted"]
 
 
-def main_phase(record: Record) -> str:
-    """The phase whose counts the report leads with."""
-    names = {phase.name for process in record.processes for phase in process.phases}
-    return "total" if "total" in names else "steady"
-
-
 def named(words: Iterable[str]) -> str:
     """A list that stays a sentence, however many events were asked for."""
     unique = list(dict.fromkeys(words))

@@ -19,7 +19,6 @@ _FILES = {
     "model": "proc/device-tree/model",
     "product": "sys/class/dmi/id/product_name",
     "compatible": "proc/device-tree/compatible",
-    "cpu-compatible": "proc/device-tree/cpus/cpu@0/compatible",
     "governor": f"{_CPU0}/cpufreq/scaling_governor",
     "max-khz": f"{_CPU0}/cpufreq/cpuinfo_max_freq",
 }
@@ -35,6 +34,9 @@ def gather(top: Path = Path("/")) -> dict[str, str]:
     facts = {name: _text(top / path) for name, path in _FILES.items()}
     system = os.uname()
     facts |= {"arch": system.machine, "kernel": system.release, "identity": _identity(top)}
+    # Every hart's: on SiFive's chips the first is a small monitor core.
+    harts = [_text(path) for path in sorted(top.glob("proc/device-tree/cpus/cpu@*/compatible"))]
+    facts["cpu-compatible"] = " ".join(dict.fromkeys(" ".join(harts).split()))
     for node in (*top.glob("proc/device-tree/*pmu*"), *top.glob("proc/device-tree/soc/*pmu*")):
         if "riscv,pmu" in _text(node / "compatible"):
             with contextlib.suppress(OSError):

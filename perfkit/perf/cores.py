@@ -1,13 +1,10 @@
 """Picking the notes on a core, and working out from them what each event counts."""
 
 import os
-import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfkit.errors import PerfkitError
-from perfkit.record.codec import Mismatch, decode
+from perfkit.perf.core_file import Entry, Match, read_notes
 from perfkit.record.events import MISS_PAIRS, split_name
 from perfkit.record.machine import Core, Machine, Meaning
 
@@ -27,57 +24,15 @@ _SBI_EVENTS = {
 }
 
 
-@dataclass(frozen=True)
-class _Selector:
-    counts: str
-    fits: tuple[str, ...] = ()
-    of: str = ""
-
-
-@dataclass(frozen=True)
-class _Match:
-    mvendorid: str = ""
-    marchid: str = ""
-    compatible: tuple[str, ...] = ()
-
-    def holds_for(self, machine: Machine) -> bool:
-        ids = {"mvendorid": self.mvendorid, "marchid": self.marchid}
-        compatible = " ".join(machine.compatible)
-        return all(machine.core_ids.get(key) == value for key, value in ids.items() if value) and (
-            not self.compatible or any(name in compatible for name in self.compatible)
-        )
-
-
-@dataclass(frozen=True)
-class _Entry:
-    name: str
-    any_of: tuple[_Match, ...]
-    emulated: bool = False
-    counters: str = ""
-    vector: str = ""
-    filters_privilege: bool = True
-    selectors: str = ""
-    stock: dict[str, str] = field(default_factory=dict)
-    unknown: tuple[str, ...] = ()
-    unconfirmed: tuple[str, ...] = ()
-    sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class _File:
-    selectors: dict[str, dict[str, _Selector]] = field(default_factory=dict)
-    core: tuple[_Entry, ...] = ()
-
-
 class CoreNotes:
     def __init__(self, machine: Machine) -> None:
-        files = [_read(path) for path in _paths(machine)]
+        files = [read_notes(path) for path in _paths(machine)]
         entries = (entry for file in files for entry in file.core)
-        self._entry = next((e for e in entries if any(m.holds_for(machine) for m in e.any_of)), None)
+        self._entry = next((e for e in entries if any(_holds(m, machine) for m in e.any_of)), None)
         tables = {name: table for file in reversed(files) for name, table in file.selectors.items()}
         self._selectors = tables.get(self._entry.selectors, {}) if self._entry else {}
         self._from_tree = _mapping(machine.pmu_node or {})
+        self._on_stock_board = self._entry is not None and _is_one_of(self._entry.stock_on, machine)
         self.sets = self._entry.sets if self._entry else {}
 
     def describe(self, events: Iterable[str]) -> Core | None:
@@ -100,7 +55,8 @@ class CoreNotes:
             emulated=entry.emulated,
             counters=entry.counters,
             vector=entry.vector,
-            filters_privilege=entry.filters_privilege,
+            filters_privilege=not entry.unfiltered,
+            unfiltered=tuple(name for name in entry.unfiltered if name != "all"),
             meanings=dict(sorted(meanings.items())),
             not_ratios=tuple(not_ratios),
             notes=entry.notes,
@@ -109,16 +65,30 @@ class CoreNotes:
     def _attempts_of(self, selector: str) -> str:
         return self._selectors[selector].of if selector in self._selectors else ""
 
-    def _meaning(self, entry: _Entry, event: str, mapping: dict[str, str]) -> Meaning | None:
+    def _meaning(self, entry: Entry, event: str, mapping: dict[str, str]) -> Meaning | None:
         raw = event not in mapping
         code = mapping.get(event, "0x" + event[1:] if event.startswith("r") else "")
         if selector := self._selectors.get(code):
-            doubts = {"all", code, "raw" if raw else "" if self._from_tree else "stock"}
+            doubted = {"all", code, "raw" if raw else ""} & set(entry.unconfirmed)
+            guessed = not (raw or self._from_tree or self._on_stock_board)
             misleading = not raw and event not in selector.fits
-            return Meaning(selector.counts, misleading, confirmed=not doubts & set(entry.unconfirmed))
+            rate = selector.rate if misleading else ""
+            return Meaning(selector.counts, misleading, confirmed=not (doubted or guessed), rate=rate)
         if not raw:
             return Meaning(f"selector {code}, which the notes lack", confirmed=False)
-        return Meaning("not known on this board", True, False) if event in entry.unknown else None
+        return Meaning("what varies by board", True, False) if event in entry.unknown else None
+
+
+def _holds(match: Match, machine: Machine) -> bool:
+    ids = {"mvendorid": match.mvendorid, "marchid": match.marchid}
+    same_ids = all(machine.core_ids.get(key, "").lower() == value for key, value in ids.items() if value)
+    return same_ids and _is_one_of(match.compatible, machine)
+
+
+def _is_one_of(names: tuple[str, ...], machine: Machine) -> bool:
+    """True for no names. Before Linux 6.2 cpuinfo has no ids, but its `uarch` is the core's `compatible`."""
+    own = " ".join([*machine.compatible, machine.core_ids.get("uarch", "")])
+    return not names or any(name in own for name in names)
 
 
 def _mapping(node: dict[str, str]) -> dict[str, str]:
@@ -133,10 +103,3 @@ def _paths(machine: Machine) -> list[Path]:
     own = [Path(path)] if (path := os.environ.get("PERFKIT_CORES")) else []
     is_riscv = machine.arch.startswith("riscv") or machine.isa.startswith("rv")
     return [*own, *([Path(__file__).with_name("cores.toml")] if is_riscv else [])]
-
-
-def _read(path: Path) -> _File:
-    try:
-        return decode(_File, tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError, Mismatch) as error:
-        raise PerfkitError(f"The notes on cores in {path} cannot be read: {error}. Mend the file.") from None

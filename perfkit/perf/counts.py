@@ -16,15 +16,16 @@ def count_of(event: Event, rows: Sequence[Row]) -> Count:
     counted = [row for row in by_name.values() if row.value is not None]
     if not counted:
         return Count(event.name, status="not counted")
-    value, unit = counted[0].value or 0, counted[0].unit or ""
+    values: list[float] = [row.value or 0 for row in counted]
+    value, unit = values[0], counted[0].unit or ""
     shares = [100.0 if row.running_pct is None else row.running_pct for row in counted]
     running_pct = min(100.0, round(sum(shares), 2))
     if len(counted) > 1 and sum(shares) > 100.5:
         # The same event on several devices at once, such as memory controllers.
-        value, running_pct = sum(row.value or 0 for row in counted), min(shares)
+        value, running_pct = sum(values), min(shares)
     elif len(counted) > 1 and sum(shares):
         # perf scales each kind of core up to the whole run, so their plain sum would be far too large.
-        weighted = sum((row.value or 0) * share for row, share in zip(counted, shares, strict=True))
+        weighted = sum(scaled * share for scaled, share in zip(values, shares, strict=True))
         value = round(weighted / sum(shares))
         running_pct = 100.0 if running_pct >= FULL_PCT else running_pct
     if split_name(event.name).base in ("task-clock", "cpu-clock") and unit != "msec":

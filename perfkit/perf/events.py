@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from perfkit.errors import PerfkitError
+from perfkit.errors import PerfkitError, nearest
 from perfkit.record.events import ALIASES, TRAP_EVENTS, split_name
 
 CLOCK_EVENT = "duration_time"  # perf ignores `disable` for it, so it comes from the worker's clock
@@ -95,5 +95,8 @@ def is_software(event: str) -> bool:
     return split_name(event).base in SOFTWARE_CONFIGS
 
 
-def is_firmware(event: str) -> bool:
-    return re.fullmatch(r"r8[0-9a-f]{15}|fw_\w+", split_name(event).base, re.IGNORECASE) is not None
+def unknown_event(name: str) -> PerfkitError:
+    return PerfkitError(
+        f"There is no event called {name}.{nearest(name, [*GENERIC_NAMES, *SETS])} "
+        f"`perf list` shows this machine's events; the sets are {', '.join(SETS)}."
+    )

@@ -1,5 +1,6 @@
 """One short `perf stat`, to see what it makes of some events."""
 
+import errno
 import functools
 import os
 import re
@@ -35,6 +36,12 @@ class Trial:
         return not self.rows and re.search(pattern, self.said, re.IGNORECASE) is not None
 
     @property
+    def found_invalid(self) -> bool:
+        """With -vv: the last try met EINVAL, as a refused filter does. An absent event is ENOENT."""
+        errors = re.findall(r"sys_perf_event_open failed, error (-\d+)", self.said)
+        return errors[-1:] == [f"-{errno.EINVAL}"] and all(row.value is None for row in self.rows)
+
+    @property
     def complaint(self) -> str:
         lines = [line.strip() for line in self.said.splitlines() if line.strip() not in ("", "Error:")]
         return lines[0][:200] if lines else "it printed no counts"
@@ -44,7 +51,8 @@ class Trial:
         found: list[dict[str, int]] = []
         for block in self.said.split("perf_event_attr:")[1:]:
             fields = {name: int(value, 0) for name, value in _ATTR_FIELD.findall(block)}
-            if _OPENED.search(block) and fields not in found:
+            # On a hybrid machine perf first opens cycles on itself, to test the kernel.
+            if "enable_on_exec" in block and _OPENED.search(block) and fields not in found:
                 found.append(fields)
         return tuple(found)
 

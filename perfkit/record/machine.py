@@ -13,6 +13,7 @@ class Meaning:
     counts: str
     misleading: bool = False  # it is not what the event's name says
     confirmed: bool = True
+    rate: str = ""  # what its ratio is, where the usual name would mislead
 
 
 @dataclass(frozen=True)

@@ -43,13 +43,17 @@ class Counters:
 
     def multiplexed(self) -> list[str]:
         """The events that have not held a counter all the time, and whose counts are therefore short."""
-        short = []
+        times = zip(self.names, self.times_ns())
+        return [name for name, (enabled_ns, running_ns) in times if running_ns < 0.99 * enabled_ns]
+
+    def times_ns(self) -> list[tuple[float, int]]:
+        """For how long each event has been enabled, and for how much of that it has held a counter."""
+        times = []
         for name, fds in self._fds.items():
             readings = [struct.unpack("QQQ", os.read(fd, 24)) for fd in fds]
             enabled_ns = sum(reading[1] for reading in readings) / self._kinds[name]
-            if sum(reading[2] for reading in readings) < 0.99 * enabled_ns:
-                short.append(name)
-        return short
+            times.append((enabled_ns, sum(reading[2] for reading in readings)))
+        return times
 
     def __enter__(self) -> Counters:
         return self

@@ -59,8 +59,8 @@ def _meanings(core: Core, events: list[str]) -> Iterator[Finding]:
         seen = f"On the {core.name}, {'; '.join(misleading)}.{no_rates}"
         advice = f"{basis} `-e cache` and `-e stalls` pick events that suit this core."
         yield Finding("misleading-events", "warning", seen, advice.strip())
-    elif known:
-        doubted = [name for name, meaning in known.items() if not meaning.confirmed]
-        doubts = f" Unconfirmed: {named(doubted)}." if doubted else ""
+    else:
+        doubted = [name for name in events if name not in known or not known[name].confirmed]
+        doubts = f" The meaning of {named(doubted)} is unconfirmed." if doubted else ""
         seen = f"Events are read by perfkit's notes on the {core.name}.{doubts}{no_rates}"
-        yield Finding("event-meanings", "note", seen, basis)
+        yield Finding("event-meanings", "note", seen, basis if known else "")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perfkit.analysis.event_states import events_of, named
 from perfkit.analysis.findings import Finding
-from perfkit.record.events import is_hardware, split_name
+from perfkit.record.events import TRAP_EVENTS, is_hardware, split_name
 from perfkit.record.machine import Event
 from perfkit.record.run import Record
 
@@ -36,7 +36,7 @@ def find(record: Record) -> Iterator[Finding]:
 
 def _no_counters(record: Record) -> Finding:
     subject = "The machine that made this file" if record.case.kind == "import" else "This machine"
-    seen = f"{subject} has no hardware counters: cycles, instructions, cache and branch events are not supported."
+    seen = f"{subject} has no hardware counters, so cycles, instructions and the like are not supported."
     advice = "Most virtual machines hide them; bare metal, or a VM with a virtual PMU, has them."
     if record.machine.arch.startswith("riscv"):
         advice = "They need CONFIG_RISCV_PMU_SBI in the kernel, and firmware with the SBI PMU extension."
@@ -46,7 +46,8 @@ def _no_counters(record: Record) -> Finding:
 def _what_is_missing(missing: list[Event]) -> str:
     by_cause: dict[tuple[str, str], list[str]] = {}
     for event in missing:
-        by_cause.setdefault((event.status, event.reason), []).append(event.name)
+        name = "the firmware's traps" if event.name in TRAP_EVENTS else event.name
+        by_cause.setdefault((event.status, event.reason), []).append(name)
     return " ".join(
         f"{status.capitalize()}: {named(names)}{f' ({reason})' if reason else ''}."
         for (status, reason), names in by_cause.items()

@@ -1,0 +1,52 @@
+"""Instructions that RISC-V firmware emulates, one trap at a time."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.counts import Total, main_phase, totals
+from perfkit.analysis.findings import Finding
+from perfkit.analysis.soundness import clock_seconds
+from perfkit.analysis.units import listed, percent, scaled
+from perfkit.record.events import TRAP_EVENTS, TRAP_NAMES, split_name
+from perfkit.record.run import Count, Record
+
+# An assumption, and a low one: a trap saves and restores every register, and decodes the instruction.
+_CYCLES_PER_TRAP = 200
+_ASSUMED_HZ = 2e9  # where cycles were not counted
+_WORTH_SAYING = 0.01
+_ILLEGAL = "r8000000000000004"
+
+
+def find(record: Record) -> Iterator[Finding]:
+    sound = {}
+    for event, total in totals(record, main_phase(record)).items():
+        base = split_name(event).base
+        if total.status == "counted" and total.value:
+            sound[TRAP_NAMES.get(base.lower(), base)] = total
+    traps = {event: _amount(total) for event, total in sound.items() if event in TRAP_EVENTS}
+    if not traps or not (cycles := _cycles(sound)):
+        return
+    share = min(1.0, sum(traps.values()) * _CYCLES_PER_TRAP / cycles)
+    if share < _WORTH_SAYING:
+        return
+    kinds = listed([f"{scaled(round(number))} {TRAP_EVENTS[event]}" for event, number in traps.items()])
+    seen = (
+        f"Emulation in firmware costs real time: {'each step' if main_phase(record) == 'steady' else 'the run'} "
+        f"has {kinds}. At an assumed {_CYCLES_PER_TRAP} cycles a trap, that is about {percent(share)} of the time."
+    )
+    advice = "Build torch and its BLAS with -mstrict-align, and keep buffers aligned."
+    if max(traps, key=traps.__getitem__) == _ILLEGAL:
+        advice = "Look for an instruction that this core lacks: often it is rdtime, from reading the clock."
+    yield Finding("firmware-traps", "warning", seen, advice, share)
+
+
+def _cycles(sound: dict[str, Total]) -> float | None:
+    if "cycles" in sound and sound["cycles"].privilege != "user":
+        return _amount(sound["cycles"])
+    if clock := sound.get("task-clock"):
+        unit = clock.unit or ("msec" if isinstance(clock.value, float) else "ns")
+        return clock_seconds(Count(clock.event, _amount(clock), unit=unit)) * _ASSUMED_HZ
+    return _amount(sound["cycles"]) if "cycles" in sound else None
+
+
+def _amount(total: Total) -> float:
+    return total.per_step or total.value or 0

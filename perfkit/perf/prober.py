@@ -1,0 +1,168 @@
+"""The trials of one probe: each event alone, and then some of them together."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from perfkit._vendor.perf_stat_parser import Row
+from perfkit.perf.binary import Perf
+from perfkit.perf.counts import FULL_PCT, count_of
+from perfkit.perf.events import CLOCK_EVENT, GENERIC_NAMES, SOFTWARE_CONFIGS, is_software, unknown_event
+from perfkit.perf.trial import Trial, run_trial
+from perfkit.record.events import is_firmware, split_name
+from perfkit.record.machine import CountStatus, Event
+
+_KERNEL_ONLY = ("context-switches", "cpu-migrations")  # with `:u` they read a false 0
+_OF_CHILDREN_ONLY = ("user_time", "system_time")
+_SOFTWARE_AND_TRACEPOINT = (1, 2)  # perf_event_attr.type
+_SURELY_NOT_ZERO = 20
+
+
+class Prober:
+    """Starts as few perfs as it can: each costs a slow board some 60 million instructions."""
+
+    def __init__(self, perf: Perf, kinds: list[set[int]], events: Mapping[str, str]) -> None:
+        self._perf = perf
+        self._kinds = kinds
+        self._asked = events
+        self._events: dict[str, Event | None] = {}
+        self._trials: dict[str, list[Trial]] = {}
+        self._counts_alone: dict[str, dict[int, float]] = {}  # by the kinds of core on which it counts
+        self._verdicts: dict[tuple[str, ...], bool] = {}  # by order too: firmware gives counters first come
+        self.at_once = 0
+        self.at_limit = False
+        self.survey = self._survey(events)
+        rows = self.survey.rows
+        self.user_only = bool(rows) and split_name(rows[0].event).privilege == "user"
+
+    def alone(self, name: str) -> Event | None:
+        """None when perf does not know the name."""
+        if name not in self._events:
+            self._events[name] = self._probe(name)
+        return self._events[name]
+
+    def fits(self, names: Sequence[str]) -> bool:
+        """Whether events that count alone all hold a counter the whole time, on every kind of core.
+
+        However short the trial, too many events leave one off at each instant, and that shows in its share.
+        """
+        if self.namesakes(names):
+            return False
+        key = tuple(names)
+        if key not in self._verdicts:
+            fit = self._verdicts[key] = all(self._fits_on(kind, key) for kind in range(len(self._kinds)))
+            self.at_once = max(self.at_once, len(key) if fit else 1)
+            self.at_limit |= not fit
+        return self._verdicts[key]
+
+    def namesakes(self, names: Sequence[str]) -> list[str]:
+        """Those that perf prints just as it prints an earlier one. Their rows could not be told apart."""
+        printed = [set(event.printed) if (event := self._events[name]) else set() for name in names]
+        return [name for i, name in enumerate(names) if any(printed[i] & other for other in printed[:i])]
+
+    def _fits_on(self, kind: int, names: Sequence[str]) -> bool:
+        present = [name for name in names if kind in self._counts_alone[name]]
+        if len(present) < 2:
+            return True
+        rows = run_trial(self._perf, names, self._kinds[kind]).rows
+        for name in present:
+            event = self._events[name]
+            assert event
+            count = count_of(event, rows)
+            # Some firmware gives a silent 0 to the second of two events that need one counter.
+            silent = count.value == 0 and self._counts_alone[name][kind] >= _SURELY_NOT_ZERO
+            if silent or (count.running_pct or 0) < FULL_PCT:
+                return False
+        return True
+
+    def _survey(self, events: Mapping[str, str]) -> Trial:
+        """All at once, which spares one perf for each event that the machine lacks."""
+        names = [name for name, from_set in events.items() if name not in (from_set, CLOCK_EVENT)]
+        survey = run_trial(self._perf, list(dict.fromkeys(["page-faults", *names])), self._kinds[0])
+        if survey.rows:
+            return survey
+        for name in names if survey.unknown_name else ():
+            if not events[name] and name not in GENERIC_NAMES:
+                trial = run_trial(self._perf, [name], None)
+                if trial.unknown_name and not trial.forbidden:
+                    raise unknown_event(name)
+        return run_trial(self._perf, ["page-faults"], self._kinds[0])
+
+    def _probe(self, name: str) -> Event | None:
+        base = split_name(name).base
+        if base == CLOCK_EVENT:
+            return Event(name)
+        if base in _OF_CHILDREN_ONLY:
+            return Event(name, "not supported", reason="perf has it only for its own child; use task-clock")
+        spellings = (name, f"{name}:u") if self.user_only else (name,)
+        rows = [row for row in self.survey.rows if row.event in spellings]
+        # perf 6.12 prints a cache event without its modifier, so a row of this name may be another's.
+        surveyed = rows[0] if len(rows) == 1 and name in self._asked else None
+        if surveyed and is_software(name):
+            return _software(name, surveyed)
+        if surveyed and surveyed.status == "not supported" and not self._needs_the_kernel:
+            return Event(name, "not supported")
+        trials = self._trials_of(name)
+        if trials[0].rows and is_software(name):
+            return _software(name, trials[0].rows[0])
+        return self._counting(name, trials) or self._dead(name, trials[0])
+
+    def _trials_of(self, name: str) -> list[Trial]:
+        if name not in self._trials:
+            self._trials[name] = [run_trial(self._perf, [name], cpus, verbose=True) for cpus in self._kinds]
+        return self._trials[name]
+
+    def _counting(self, name: str, trials: list[Trial]) -> Event | None:
+        counted = {
+            kind: row for kind, trial in enumerate(trials) for row in trial.rows if row.value is not None
+        }
+        if not counted:
+            return None
+        self._counts_alone[name] = {kind: row.value or 0 for kind, row in counted.items()}
+        encodings = trials[min(counted)].encodings()
+        in_kernel = any(encoding.get("type") in _SOFTWARE_AND_TRACEPOINT for encoding in encodings)
+        printed, asked = (split_name(each).privilege for each in (counted[min(counted)].event, name))
+        return Event(
+            name,
+            privilege=asked if printed == "user+kernel" else printed,
+            hardware=not (in_kernel or is_firmware(name)),
+            printed=tuple(dict.fromkeys(row.event for trial in trials for row in trial.rows)),
+            encodings=encodings,
+        )
+
+    def _dead(self, name: str, trial: Trial) -> Event | None:
+        if trial.forbidden:
+            return Event(name, "not permitted")
+        if trial.unknown_name and name not in GENERIC_NAMES:
+            return None
+        if any(row.status == "not counted" for row in trial.rows):
+            return Event(name, "not counted", reason="the kernel accepts it but gives it no counter")
+        if trial.found_invalid and self._needs_the_kernel:
+            return Event(name, "not permitted", reason="this core cannot count user code alone")
+        return Event(name, "not supported")
+
+    @functools.cached_property
+    def _needs_the_kernel(self) -> bool:
+        """This user must leave the kernel out, and the core cannot. perf calls that `not supported`."""
+        if not self.user_only or any(
+            row.value is not None and split_name(row.event).base == "cycles" for row in self.survey.rows
+        ):
+            return False
+        return self._trials_of("cycles")[0].found_invalid
+
+
+def _software(name: str, row: Row) -> Event:
+    base, _, privilege = split_name(row.event)
+    if row.status == "not supported":
+        return Event(name, "not supported")
+    if privilege == "user" and base in _KERNEL_ONLY:
+        status: CountStatus = "not counted" if split_name(name).privilege == "user" else "not permitted"
+        return Event(name, status, reason="it happens in the kernel, which was left out")
+    encoding = {
+        "type": 1,
+        "config": SOFTWARE_CONFIGS[base],
+        "exclude_kernel": int(privilege == "user"),
+        "exclude_user": int(privilege == "kernel"),
+    }
+    # The clocks run in the kernel too, whatever the modifier.
+    privilege = "user+kernel" if base.endswith("-clock") else privilege
+    return Event(name, privilege=privilege, printed=(row.event,), encodings=(encoding,))
