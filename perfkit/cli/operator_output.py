@@ -1,0 +1,62 @@
+"""What `ops` writes in place of measuring: lists of names, and stand-alone scripts."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfkit.analysis.units import counted
+from perfkit.cli.console import say, show, write
+from perfkit.cli.options import Settings
+from perfkit.errors import PerfkitError
+from perfkit.measure.operator_plan import Choice
+from perfkit.measure.operator_script import MARK, script_of
+from perfkit.record.case import Case
+from perfkit.record.storage import write_atomically
+from perfkit.render.document import Document, Section, Table
+from perfkit.render.formats import TERMINAL, format_named
+
+
+def list_names(choices: Sequence[Choice], settings: Settings) -> None:
+    """In the terminal, bare names: they are for `grep` and `--test_name`."""
+    if settings["list_tests"]:
+        rows = [
+            {"test": test.name, "operator": test.operator.name, "tags": " ".join(test.tags)}
+            for test in (choice.test for choice in choices)
+        ]
+    else:
+        rows = [{"operator": name} for name in dict.fromkeys(choice.test.operator.name for choice in choices)]
+    cells = [list(row.values()) for row in rows]
+    if format_named(settings["format"]) in (TERMINAL, "observer"):
+        write(sys.stdout, "".join(f"{row[0]}\n" for row in cells))
+        return
+    table = Table([heading.capitalize() for heading in rows[0]], cells, "l" * len(rows[0]))
+    show(Document("Operator benchmarks", "", [Section("", [table])], rows=rows), settings)
+
+
+def write_scripts(choices: Sequence[Choice], cases: Sequence[Case], settings: Settings) -> None:
+    target = Path(settings["script"]).expanduser()
+    single = target.suffix == ".py"
+    if cases[0].mode != "eager":
+        raise PerfkitError("A script runs its operator eagerly. Leave out --use_jit and --mode.")
+    if single and len(choices) > 1 and settings["from_workload"] is None:
+        raise PerfkitError(
+            f"--script {target} holds one test, and {len(choices)} are selected. "
+            f"Add --test_name {choices[0].test.name} or the like, or name a folder."
+        )
+    paths = [target] if single else [target / f"{choice.test.name}.py" for choice in choices]
+    try:
+        for path in paths:
+            if path.exists() and not (path.is_file() and MARK in path.read_text(errors="replace")[:1000]):
+                raise PerfkitError(
+                    f"--script would replace {path}, which it did not write. Use another name."
+                )
+        paths[0].parent.mkdir(parents=True, exist_ok=True)
+        for path, choice, case in zip(paths, choices, cases, strict=False):
+            write_atomically(path, script_of(choice, case))
+    except OSError as error:
+        raise PerfkitError(f"Cannot write {target}: {error.strerror}. Choose another place.") from None
+    if single:
+        others = " It is the heaviest; --test_name picks another." if len(choices) > 1 else ""
+        say(f"Wrote {choices[0].test.name} to {target}.{others}")
+    else:
+        say(f"Wrote {counted(len(paths), 'script')} to {target}.")

@@ -1,0 +1,160 @@
+"""Choosing operator tests, and making cases and a plan of them."""
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from perfkit.errors import PerfkitError, nearest
+from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import resolve
+from perfkit.measure.settings import make_case, make_method
+from perfkit.record.case import Case
+from perfkit.worker.errors import Refused
+from perfkit.worker.workloads.operators.calls import parse_call
+from perfkit.worker.workloads.operators.catalog import builtin_tests, file_tests, find_test, unknown_test
+from perfkit.worker.workloads.operators.definition import Test
+
+# With as much again to warm up, the tag `short` takes about a minute.
+OPERATOR_MIN_TIME_S = 0.2
+_DEFAULT_TAG = "short"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A test, with the options that let a worker find it again."""
+
+    test: Test
+    options: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Selection:
+    tags: tuple[str, ...] = ()
+    substrings: tuple[str, ...] = ()  # of a test's name
+    operators: tuple[str, ...] = ()  # whole names
+    test_names: tuple[str, ...] = ()
+    forward_only: bool = False
+
+    @property
+    def names_something(self) -> bool:
+        return bool(self.substrings or self.operators or self.test_names)
+
+
+def operator_case(test_name: str, settings: Mapping[str, Any]) -> Case:
+    """The case of `op:TEST_NAME`, or `op:FILE.py:TEST_NAME`. `-t train` means the test's backward twin."""
+    path, colon, name = test_name.rpartition(":")
+    options = {"file": os.path.abspath(path)} if colon else {}
+    direction = settings.get("test") or "eval"
+    if direction not in ("eval", "train"):
+        raise PerfkitError(f"--test {direction} is unknown. Use eval or train.")
+    with as_bad_input():
+        test = find_test(name, options)
+    if direction == "train" and not test.operator.backward:
+        raise PerfkitError(f"{name} has no backward test, so it cannot take -t train. Use -t eval.")
+    backward = direction == "train" or test.backward
+    return _case(Choice(dataclasses.replace(test, backward=backward), options), settings)
+
+
+def operator_plan(choices: Sequence[Choice], settings: Mapping[str, Any], out: str) -> Plan:
+    min_time = OPERATOR_MIN_TIME_S if settings.get("min_time") is None else settings["min_time"]
+    cases = tuple(_case(choice, settings) for choice in choices)
+    method = make_method({**settings, "min_time": min_time})
+    resolve(cases[0])  # a wrong setting is wrong for all
+    return Plan(cases, method, out, share_worker=True, inputs=operator_files(cases))
+
+
+def operator_files(cases: Sequence[Case]) -> tuple[str, ...]:
+    """For `Plan.inputs`."""
+    files = (case.options.get("file") for case in cases if case.kind == "operator")
+    return tuple(dict.fromkeys(path for path in files if path))
+
+
+def choice_of_call(call: str, name: str = "") -> Choice:
+    if not re.fullmatch(r"[\w.+-]*", name):
+        raise PerfkitError(f"A test cannot be called {name}. Use letters, digits and underscores.")
+    with as_bad_input():
+        return Choice(Test(parse_call(call), {}, (), label=name), {"call": call})
+
+
+def candidates(files: Sequence[str], selection: Selection) -> list[Choice]:
+    """With files, ours stand beside theirs only when the selection asks for tests by name."""
+    theirs: dict[str, Choice] = {}
+    for path in dict.fromkeys(map(os.path.abspath, files)):
+        with as_bad_input():
+            tests = file_tests(path)
+        for name, test in tests.items():
+            if name in theirs or name in builtin_tests():
+                other = theirs[name].options["file"] if name in theirs else "perfkit"
+                raise PerfkitError(f"{path} and {other} both have a test called {name}. Rename the operator.")
+            theirs[name] = Choice(test, {"file": path})
+    ours = builtin_tests().values() if selection.names_something or not files else ()
+    return [*map(Choice, ours), *theirs.values()]
+
+
+def select(choices: Sequence[Choice], selection: Selection) -> list[Choice]:
+    """Never empty. As in PyTorch's benchmark, a test that is named needs no tag."""
+    tests = {choice.test.name: choice.test for choice in choices}
+    _check_names(tests, selection)
+    named = [choice for choice in choices if _is_named(choice.test, selection)]
+    if not named:
+        raise PerfkitError("No test matches all of --operator, --operators and --test_name. Use one of them.")
+    present = list(dict.fromkeys(tag for choice in named for tag in choice.test.tags))
+    tags = selection.tags or ((_DEFAULT_TAG,) if _DEFAULT_TAG in present else ("all",))
+    if selection.test_names or "all" in tags:
+        tagged = named
+    else:
+        tagged = [choice for choice in named if set(tags) & set(choice.test.tags)]
+    if not tagged:
+        advice = f"Try --tag_filter {' or '.join(present)}." if present else "Leave out --tag_filter."
+        raise PerfkitError(f"No test of that operator has the tag {' or '.join(tags)}. {advice}")
+    kept = [choice for choice in tagged if not (selection.forward_only and choice.test.backward)]
+    if not kept:
+        raise PerfkitError("No test is left: those that match are all backward. Leave out --forward_only.")
+    return kept
+
+
+def _check_names(tests: Mapping[str, Test], selection: Selection) -> None:
+    """Each word must match something, or a misspelt one would be dropped in silence."""
+    tags = [*dict.fromkeys(tag for test in tests.values() for tag in test.tags), "all"]
+    for tag in selection.tags:
+        if tag not in tags:
+            raise PerfkitError(
+                f"No test has the tag {tag}.{nearest(tag, tags)} The tags are {', '.join(tags)}."
+            )
+    operators = {test.operator.name for test in tests.values()}
+    unmatched = [word for word in selection.operators if word not in operators] + [
+        word for word in selection.substrings if not any(word.lower() in name.lower() for name in tests)
+    ]
+    if unmatched:
+        raise PerfkitError(
+            f"No operator matches {unmatched[0]}.{nearest(unmatched[0], operators)} "
+            "Add --list_ops in place of the filter to see them."
+        )
+    for name in selection.test_names:
+        if name not in tests:
+            raise PerfkitError(unknown_test(name, tests))
+
+
+def _is_named(test: Test, selection: Selection) -> bool:
+    return (
+        (not selection.test_names or test.name in selection.test_names)
+        and (not selection.operators or test.operator.name in selection.operators)
+        and (not selection.substrings or any(w.lower() in test.name.lower() for w in selection.substrings))
+    )
+
+
+def _case(choice: Choice, settings: Mapping[str, Any]) -> Case:
+    case = make_case(choice.test.name, {**settings, "test": None}, "operator")
+    return dataclasses.replace(case, options=dict(choice.options))
+
+
+@contextlib.contextmanager
+def as_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise PerfkitError(str(error)) from None

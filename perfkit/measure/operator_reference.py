@@ -1,0 +1,75 @@
+"""The supervisor's part of `ops --check`: vetting a reference before the run, and saving one after it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perfkit.errors import PerfkitError
+from perfkit.measure.operator_plan import as_bad_input
+from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import resolve
+from perfkit.record.operator_check import EXTRA, check_of
+from perfkit.record.run import Record
+from perfkit.worker.numerics.envelope import is_reference
+from perfkit.worker.workloads.operators.reference import read_reference, write_reference
+
+
+def with_check(plan: Plan, *, timed: bool, save: str | None, against: str | None) -> Plan:
+    options: dict[str, object] = {}
+    if save is not None:
+        _vet_target(save)
+        options["save"] = True
+    if against is not None:
+        _vet_reference(against, plan)
+        options["against"] = os.path.abspath(against)
+        plan = replace(plan, inputs=(*plan.inputs, os.path.abspath(against)))
+    return replace(
+        plan, method=replace(plan.method, last_phase="steady" if timed else "first", extras={EXTRA: options})
+    )
+
+
+def save_reference(path: str, records: Sequence[Record]) -> int:
+    """Returns the number of tests saved. With none, the file is left alone."""
+    kept = [
+        r for r in records if (check := check_of(r)) and not check.problem and "saved" in r.extras[EXTRA].data
+    ]
+    if kept:
+        torch = kept[0].software.torch
+        tests = {r.case.workload: {**r.extras[EXTRA].data["saved"], "digest": r.built.digest} for r in kept}
+        with as_bad_input():
+            write_reference(path, kept[0].case.dtype, torch.version if torch else "", tests)
+    return len(kept)
+
+
+def _vet_target(path: str) -> None:
+    folder = os.path.dirname(os.path.abspath(path))
+    if not path or os.path.isdir(path) or not os.access(folder, os.W_OK) or not os.path.isdir(folder):
+        raise PerfkitError(f"--save {path} cannot be written. Name a file in a folder that you can write to.")
+    with as_bad_input():
+        if os.path.exists(path) and not (
+            os.path.isfile(path) and (not os.path.getsize(path) or is_reference(path))
+        ):
+            raise PerfkitError(
+                f"--save {path} would replace a file that is not a reference. Use another name."
+            )
+
+
+def _vet_reference(path: str, plan: Plan) -> None:
+    with as_bad_input():
+        reference = read_reference(path)
+    shared = [case for case in plan.cases if case.workload in reference.tests]
+    if not shared:
+        raise PerfkitError(
+            f"The reference {path} has none of the selected tests: it has {len(reference.tests)}, such as "
+            f"{next(iter(reference.tests), 'none')}. Select the tests that it was saved with."
+        )
+    if reference.dtype != shared[0].dtype:
+        raise PerfkitError(
+            f"The reference {path} is of {reference.dtype}, and its inputs would differ from those of "
+            f"{shared[0].dtype}. Use --dtype {reference.dtype}, or save another."
+        )
+    for case in shared:
+        if resolve(case)[0].digest != reference.tests[case.workload].digest:
+            raise PerfkitError(
+                f"{case.workload} has changed since the reference {path} was saved. Save it again."
+            )

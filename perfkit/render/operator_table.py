@@ -1,0 +1,110 @@
+"""The report of many operator tests: one row for each."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from perfkit.analysis.counts import ratios, totals
+from perfkit.analysis.findings import Finding, findings_of
+from perfkit.analysis.metrics import median, metrics_of
+from perfkit.analysis.pools import each_once, pools_of
+from perfkit.analysis.units import MISSING, counted, duration, scaled
+from perfkit.record.operator_check import EXTRA
+from perfkit.record.run import Record
+from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, Section, Table
+from perfkit.render.operator_checks import check_sections
+from perfkit.render.overview import overview
+from perfkit.render.report import subtitle_of
+from perfkit.render.run_index import RunIndex
+
+# What the terminal shows beside each time, by preference. The rest is in the section of counters.
+_GLANCE = {"instructions": "Instr.", "IPC": "IPC", "CPUs used": "CPUs", "page-faults": "Faults"}
+_GLANCE_COLUMNS = 2
+_CLOCKS = ("duration_time", "task-clock", "cpu-clock")
+
+
+def operator_table(records: Sequence[Record]) -> Document:
+    records = each_once(records)
+    timed = [record for record in records if record.method.last_phase == "steady"]
+    checked = [record for record in records if EXTRA in record.method.extras]
+    if len({record.case.workload for record in timed}) < len(timed) or len(set(map(_setup, timed))) > 1:
+        side_by_side = overview(timed)
+        sections = [*check_sections(checked), *side_by_side.sections]
+        return dataclasses.replace(side_by_side, sections=sections, records=records)
+    index = RunIndex(pools_of(records), [])
+    measured = [record for record in timed if record.status == "ok"]
+    sections = [*_times(measured, index), *check_sections(checked), *_findings(measured), *index.sections()]
+    statuses = Counter(record.status for record in records)
+    tally = ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status != "ok")
+    title = counted(len(records), "operator test") + (f" ({tally})" if tally else "")
+    shown = next((record for record in records if record.status == "ok"), records[0])
+    plain = dataclasses.replace(shown, case=dataclasses.replace(shown.case, options={}))
+    return Document(title, subtitle_of(plain), sections, records)
+
+
+def _setup(record: Record) -> str:
+    case = dataclasses.replace(record.case, workload="", options={})
+    return repr((case, record.machine.host, record.software.torch_stamp))
+
+
+def _times(records: Sequence[Record], index: RunIndex) -> Iterator[Section]:
+    if not records:
+        return
+    names = [Cell(record.case.workload, link=index.anchor(record)) for record in records]
+    counts = [_counts(record) for record in records]
+    events = list(dict.fromkeys(name for row in counts for name in row))
+    glance = [name for name in _GLANCE if name in events][:_GLANCE_COLUMNS]
+    rows = [
+        [name, *_speed(record), *(row.get(event, MISSING) for event in glance)]
+        for name, record, row in zip(names, records, counts, strict=True)
+    ]
+    table = Table(["Test", "Time", "Rate", *(_GLANCE[name] for name in glance)], rows)
+    yield Section("For each call", [table, *_loop_note(records)])
+    if events:
+        body = [
+            [name, *(row.get(event, MISSING) for event in events)]
+            for name, row in zip(names, counts, strict=True)
+        ]
+        asked_for = any(record.method.events for record in records)
+        yield Section("Counters, for each call", [Table(["Test", *events], body)], brief=asked_for)
+
+
+def _speed(record: Record) -> list[str | Cell]:
+    metrics, unit = metrics_of(record), record.built.unit
+    return [duration(metrics.latency_s), MISSING if unit == "call/s" else scaled(metrics.throughput, unit)]
+
+
+def _counts(record: Record) -> dict[str, str | Cell]:
+    cells: dict[str, str | Cell] = {}
+    for event, total in totals(record, "steady").items():
+        if total.status == "suspect":
+            cells[event] = Cell("suspect", "bad")
+        elif total.per_step is not None and event not in _CLOCKS:
+            cells[event] = "<0.01" if 0 < total.per_step < 0.01 else scaled(total.per_step)
+    return cells | {ratio.name: ratio.text for ratio in ratios(record, "steady") if ratio.name in _GLANCE}
+
+
+def _loop_note(records: Sequence[Record]) -> list[Block]:
+    cost_s = median(process.figures.get("loop_cost_s") for record in records for process in record.processes)
+    words = [f"Each time is a median, and includes the loop's own {duration(cost_s)}."] if cost_s else []
+    if any(record.case.workload.endswith("_backward") for record in records):
+        words.append("A backward test times the backward pass alone, with autograd's own cost.")
+    return [Paragraph(" ".join(words), "muted")] if words else []
+
+
+def _findings(records: Sequence[Record]) -> Iterator[Section]:
+    """Each once, with the tests that it concerns."""
+    by_code: dict[str, dict[str, Finding]] = defaultdict(dict)
+    for record in records:
+        for finding in findings_of(record):
+            by_code[finding.code].setdefault(record.case.workload, finding)
+    merged = []
+    for code, by_test in by_code.items():
+        name, finding = next(iter(by_test.items()))
+        if len(by_test) < len(records) or len({other.seen for other in by_test.values()}) > 1:
+            others = f" (and {counted(len(by_test) - 1, 'other test')})" if len(by_test) > 1 else ""
+            finding = dataclasses.replace(finding, seen=f"{name}{others}: {finding.seen}")
+        if code != EXTRA:  # the checks have their own section
+            merged.append(finding)
+    if merged:
+        yield Section("Findings", [Findings(sorted(merged, key=lambda finding: finding.severity == "note"))])

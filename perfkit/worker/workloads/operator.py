@@ -1,0 +1,113 @@
+"""One operator test as a workload. The supervisor imports this module, so torch is imported late."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import TYPE_CHECKING, Any, Callable
+
+from ..errors import Refused, Unsupported
+from ..timing import Loop
+from .contract import Config, Source, Workload
+from .files import digest_of
+from .operators.catalog import find_test
+from .operators.definition import Test
+from .shapes import TORCH_DTYPES, describe
+
+if TYPE_CHECKING:
+    from .operators.instance import Instance
+
+_DTYPES = ("fp32", "bf16", "fp16")
+_MODES = ("eager", "jit", "compile")
+_FOR_MODELS = ("batch_size", "pretrained", "data", "input_shape")
+_EMPTY_LOOP = {"steps": 5000, "seconds": 0, "least_steps": 1, "most_timings": 10}
+# glibc serves a block from mmap, with a page fault for each page, until one as large has been freed.
+# This is just under the most that it will learn.
+ALLOCATOR_PRIMER_BYTES = 31 << 20
+
+
+def resolve(name: str, config: Config) -> Source:
+    if config.dtype not in _DTYPES:
+        advice = "Use --operator quantized." if config.dtype == "int8" else f"Use {', '.join(_DTYPES)}."
+        raise Refused(f"An operator cannot take --dtype {config.dtype}. {advice}")
+    if config.mode not in _MODES:
+        raise Refused(f"An operator cannot take --mode {config.mode}. Use {', '.join(_MODES)}.")
+    for field in _FOR_MODELS:
+        if getattr(config, field):
+            flag = "--" + field.replace("_", "-")
+            raise Refused(f"{name} has its sizes in its name, and cannot take {flag}. Leave it out.")
+    test, path = find_test(name, config.options), config.options.get("file")
+    origin = "file" if path else "call" if config.options.get("call") else "built-in"
+    return Source("operator", name, origin, 0, test.digest(digest_of(path) if path else ""))
+
+
+def prepare(source: Source, config: Config) -> Callable[[], Workload]:
+    from .modes import import_mode
+    from .operators import work  # noqa: F401  (and torch with it, inside the import phase)
+
+    import_mode(config.mode, config.device)
+    _names_in(config.options.get("file"))
+    test = find_test(source.target, config.options)
+    return lambda: _build(test, config)
+
+
+class OperatorWorkload(Workload):
+    test: Test
+
+
+def instantiate(test: Test, config: Config, *, timed: bool = True, widened: bool = False) -> Instance:
+    """A `widened` instance has the same values in float64, on the CPU."""
+    import torch
+
+    from .operators.inputs import Makers
+    from .operators.instance import Instance
+
+    if test.operator.exact and (config.dtype, config.device) != ("fp32", "cpu"):
+        raise Unsupported(f"{test.operator.name} is int8, on the CPU. Leave out --dtype and --device.")
+    dtype = getattr(torch, TORCH_DTYPES[config.dtype])
+    makers = Makers("cpu" if widened else config.device, dtype, config.channels_last, timed, widened)
+    return Instance(test, makers, _names_in(config.options.get("file")))
+
+
+@functools.lru_cache(maxsize=None)
+def _names_in(path: str | None) -> dict[str, Any]:
+    """A shared worker runs the user's file once."""
+    from .script import _import
+
+    return vars(_import(os.path.abspath(path))) if path else {}
+
+
+def _build(test: Test, config: Config) -> Workload:
+    import torch
+
+    from .operators.instance import skipping_what_torch_lacks
+    from .operators.work import work_of
+
+    # So that a case's time does not depend on which cases the worker ran before it.
+    torch.empty(ALLOCATOR_PRIMER_BYTES, dtype=torch.uint8)
+    with skipping_what_torch_lacks(test):
+        instance = instantiate(test, config)
+        tensors = instance.tensors()
+        if config.channels_last and not any(tensor.dim() == 4 for tensor in tensors):
+            raise Unsupported(f"{test.name} takes no image, so --channels-last would change nothing.")
+        step = instance.step(config.mode)
+
+    def first_step() -> Any:
+        """Learns the work from the outputs, then leaves the timed loop nothing but the call."""
+        with skipping_what_torch_lacks(test):
+            outputs = step()
+        workload.unit, workload.items_per_step = work_of(instance, outputs)
+        workload.step = step
+        return outputs
+
+    shapes = ", ".join(describe(tuple(tensor.shape)) or "scalar" for tensor in tensors[:6])
+    workload = OperatorWorkload(first_step, "call/s", input_size=shapes, afterwards=_loop_cost)
+    workload.test = test
+    return workload
+
+
+def _loop_cost() -> dict[str, float]:
+    loop = Loop(_EMPTY_LOOP, 1.0)
+    loop.run(lambda: None, None)
+    timings = sorted(loop.timings())
+    return {"loop_cost_s": timings[len(timings) // 2]}

@@ -1,0 +1,63 @@
+"""How much work one call does, for its rate."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable
+
+import torch
+
+from ...errors import Refused
+from ...extras.operator_flops import flops_of
+from ..tensors import map_tensors, tensors_in
+from .instance import Instance
+
+
+def work_of(instance: Instance, outputs: Any) -> tuple[str, float]:
+    """The unit of throughput, and the number of them in a call that gave `outputs`."""
+    operator, backward = instance.test.operator, instance.test.backward
+    if operator.flops:
+        flops = _count(instance, operator.flops, instance.forward_outputs if backward else outputs)
+        unit, count = "FLOP/s", flops * (operator.backward_ratio if backward else 1)
+    elif backward:
+        unit, count = "B/s", _bytes_moved(instance.gradients, outputs)
+    elif operator.bytes:
+        unit, count = "B/s", _count(instance, operator.bytes, outputs)
+    else:
+        unit, count = "B/s", _bytes_moved(instance.tensors(), outputs, instance.was_written())
+    return (unit, count) if count > 0 else ("call/s", 1)
+
+
+def _count(instance: Instance, expression: str, outputs: Any) -> float:
+    try:
+        return float(eval(expression, {**instance.names, "flops_of": _flops_of, "out": outputs}))
+    except Exception as error:
+        raise Refused(
+            f"The work of {instance.test.name}, {expression}, cannot be evaluated: {error}. "
+            "Write it in terms of the sizes, the inputs and `out`."
+        ) from None
+
+
+def _flops_of(name: str, *arguments: Any) -> int:
+    """By the formulas that a model's profile uses, so that the two agree."""
+    return flops_of(name, map_tensors(lambda tensor: list(tensor.shape), arguments)) or 0  # type: ignore[arg-type, return-value]
+
+
+def _bytes_moved(read: list[torch.Tensor], outputs: Any, written: Iterable[torch.Tensor] = ()) -> int:
+    """The least that must move: each input read once, and each output written once. A view moves nothing."""
+    held = {_address(tensor) for tensor in read}
+    fresh = {_address(tensor): tensor for tensor in tensors_in(outputs) if _address(tensor) not in held}
+    stored = sum(map(_bytes, (*fresh.values(), *written)))
+    return stored + sum(map(_bytes, read)) if stored else 0
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
+
+
+def _bytes(tensor: torch.Tensor) -> int:
+    if tensor.layout != torch.strided:
+        return _bytes(tensor._values()) if tensor.is_sparse else 0
+    count = tensor.element_size()
+    for size, stride in zip(tensor.shape, tensor.stride()):
+        count *= size if stride else min(size, 1)  # an expanded dimension holds one value
+    return count
