@@ -3,13 +3,15 @@
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from perfkit.analysis.pools import DIGEST, Pool, label, varying
+from perfkit.analysis.pools import DIGEST, UNTIMED, Pool, label, pools_of, varying
 from perfkit.errors import PerfkitError, nearest
+from perfkit.record.case import Case
+from perfkit.record.run import Record
 
-_DOWN = ("workload", "kind", "test", "batch_size", "input_shape")
+_DOWN = ("workload", "kind", "test", "batch_size", "input_shape", "option file", "option call")
 _SOURCES = ("pretrained", "torchbench", "data")  # asking for another of these may change the digest
 
 
@@ -40,7 +42,12 @@ class Curve:
     points: tuple[tuple[int, float], ...]
 
 
-def performance_table(pools: Sequence[Pool]) -> PerformanceTable:
+def tables_by_kind(pools: Sequence[Pool]) -> dict[str, PerformanceTable]:
+    kinds = dict.fromkeys(pool.kind for pool in pools if pool.kind not in UNTIMED)
+    return {kind: _table([pool for pool in pools if pool.kind == kind]) for kind in kinds}
+
+
+def _table(pools: Sequence[Pool]) -> PerformanceTable:
     """`pools` are of one kind of workload, and no two differ only in their digest."""
     across = _across(pools)
     labels = [label(pool.traits, across) for pool in pools]
@@ -54,7 +61,8 @@ def performance_table(pools: Sequence[Pool]) -> PerformanceTable:
     groups: dict[tuple[str | None, ...], list[tuple[str, Pool]]] = defaultdict(list)
     for text, pool in zip(labels, pools, strict=True):
         groups[tuple(map(pool.asked.get, _DOWN))].append((text, pool))
-    rows = [row for group in groups.values() for row in _rows(group, columns)]
+    usual: dict[object, tuple[str, str]] = {_subject(pool): _shape(pool) for pool in pools if pool.measured}
+    rows = [row for group in groups.values() for row in _rows(group, columns, usual)]
     first_seen = {name: place for place, name in enumerate(dict.fromkeys(row.workload for row in rows))}
     rows.sort(key=lambda row: (first_seen[row.workload], row.test, row.batch_size or 0))
     unsaid = {*_DOWN, *across}
@@ -95,10 +103,23 @@ def matching_columns(table: PerformanceTable, name: str) -> list[int]:
     return exact or by_setting or by_part
 
 
-def no_such_baseline(name: str, columns: Sequence[str]) -> PerfkitError:
-    choices = "; ".join(column for column in columns if column)
-    advice = f"The columns are: {choices}." if choices else "These runs make one column, so leave it out."
-    return PerfkitError(f"--baseline {name} names no column of the table.{nearest(name, columns)} {advice}")
+def check_baseline(name: str, tables: Iterable[PerformanceTable]) -> None:
+    """It must name a column of some table, and no more than one of any."""
+    matches = {table.columns: matching_columns(table, name) for table in tables}
+    for columns, found in matches.items():
+        if len(found) > 1:
+            choices = "; ".join(columns[index] for index in found)
+            raise PerfkitError(f"--baseline {name} fits {len(found)} columns. Name one of them: {choices}.")
+    if not any(matches.values()):
+        labels = [text for columns in matches for text in columns if text]
+        advice = f"The columns are: {'; '.join(labels)}." if labels else "It has only one, so leave it out."
+        raise PerfkitError(f"--baseline {name} names no column of the table.{nearest(name, labels)} {advice}")
+
+
+def planned_tables(cases: Sequence[Case]) -> list[PerformanceTable]:
+    """The tables that these cases will fill on one machine, with no figure yet."""
+    blanks = [Record(str(number), "", "", "interrupted", case) for number, case in enumerate(cases)]
+    return list(tables_by_kind(pools_of(blanks)).values())
 
 
 def curves(pools: Sequence[Pool], over: str) -> list[Curve]:
@@ -140,14 +161,24 @@ def _place(name: str, value: str | None, seen: dict[str | None, int]) -> int:
     return int(value) if name.endswith("threads") else seen.setdefault(value, len(seen))
 
 
-def _rows(group: Sequence[tuple[str, Pool]], columns: Sequence[str]) -> list[Row]:
-    """A row has one input size and one unit. A case that failed may not know them, and joins the first."""
-    shapes = [(pool.record.built.input_size, pool.record.built.unit) for _, pool in group]
-    usual = next((shape for shape, (_, pool) in zip(shapes, group, strict=True) if pool.measured), None)
+def _subject(pool: Pool) -> tuple[str | None, ...]:
+    return pool.asked.get("workload"), pool.asked.get("input_shape")
+
+
+def _shape(pool: Pool) -> tuple[str, str]:
+    return pool.record.built.input_size, pool.record.built.unit
+
+
+def _rows(
+    group: Sequence[tuple[str, Pool]], columns: Sequence[str], usual: Mapping[object, tuple[str, str]]
+) -> list[Row]:
+    """A row has one input size and one unit. A case that failed may not know them, and takes its kin's."""
+    first = group[0][1]
+    borrowed = next((_shape(pool) for _, pool in group if pool.measured), usual.get(_subject(first)))
     cells: dict[tuple[str, str], dict[str, Pool]] = defaultdict(dict)
-    for shape, (text, pool) in zip(shapes, group, strict=True):
-        cells[shape if pool.measured else usual or (shapes[0][0], "")][text] = pool
-    case, workload = group[0][1].record.case, group[0][1].asked.get("workload", "")
+    for text, pool in group:
+        cells[_shape(pool) if pool.measured else borrowed or (_shape(first)[0], "")][text] = pool
+    case, workload = first.record.case, first.asked.get("workload", "")
     asked_size = " ".join(case.input_shape)
     return [
         Row(workload, case.test, case.batch_size, size or asked_size, unit, tuple(map(row.get, columns)))

@@ -81,6 +81,19 @@ def pools_of(records: Iterable[Record]) -> list[Pool]:
     return [Pool(tuple(members), asked, found) for asked, found, members in groups.values()]
 
 
+def unknown_machines_apart(pools: Iterable[Pool]) -> list[Pool]:
+    """perf's own output names no machine, so two imports of one command may come from two boards."""
+    parted = []
+    for pool in pools:
+        if pool.kind != "import" or "host" in pool.asked or len(pool.records) == 1:
+            parted.append(pool)
+            continue
+        for number, record in enumerate(pool.records, 1):
+            name = f"{record.case.workload} #{number} {record.started[:19].replace('T', ' ')}".strip()
+            parted.append(Pool((record,), pool.asked | {"workload": name}, pool.found))
+    return parted
+
+
 def each_once(records: Iterable[Record]) -> list[Record]:
     """A sweep's run may be met twice: unfinished in an early report, and whole later."""
     fullest: dict[str, Record] = {}
@@ -138,9 +151,8 @@ def _phrase(name: str, value: str | None) -> str:
 
 def _asked(record: Record) -> Traits:
     host = {"host": record.machine.host} if record.machine.host else {}
-    return (
-        host | case_traits(record.case) | {"kind": name for name in UNTIMED if name in record.method.extras}
-    )
+    kind = next((name for name in UNTIMED if name in record.method.extras), record.case.kind)
+    return host | case_traits(record.case) | {"kind": kind}
 
 
 def _found(record: Record) -> Traits:

@@ -15,7 +15,7 @@ _NAMES = SYNONYMS | {"workload": "workloads", "models": "workloads", "groups": "
 _IN_A_GROUP = ("workloads", *CASE_SETTINGS)
 _OWN_TYPES = {"out": str, "baseline": str, "operators": bool}
 _AT_THE_TOP = (*_IN_A_GROUP, *METHOD_SETTINGS, *_OWN_TYPES, "group")
-_WORKLOAD_FILE = re.compile(r"(load:|hf:)?(.+?)((?<=\.py):\w+)?", re.DOTALL)
+_WORKLOAD_FILE = re.compile(r"(load:|hf:|op:)?(.+?)((?<=\.py):[^/]+)?", re.DOTALL)
 _FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".ptl", ".safetensors")
 
 
@@ -137,5 +137,5 @@ def _workload(folder: str, workload: str) -> str:
     assert match
     prefix, path, function = match.groups("")
     moved = _beside(folder, path)
-    is_path = os.path.isdir(moved) if prefix == "hf:" else prefix or path.endswith(_FILE_SUFFIXES)
+    is_path = os.path.isdir(moved) if prefix == "hf:" else prefix == "load:" or path.endswith(_FILE_SUFFIXES)
     return f"{prefix}{moved}{function}" if is_path else workload

@@ -1,19 +1,26 @@
 """From a sweep's workloads or plan, and its options, to a Plan."""
 
+import dataclasses
 import itertools
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.measure.axes import axis_from_options
+from perfkit.measure.operator_plan import operator_case, operator_files
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.plan_file import Group, PlanFile, overlaid, read_plan
 from perfkit.measure.settings import CASE_SETTINGS, make_case, make_method, stat_extras
 from perfkit.record.case import Case
 
 _MOST_CASES = 100_000
+# Beside models in one sweep, these would measure the same operator or load several times under other names.
+_FOR_MODELS = ("batch_size", "channels_last", "pretrained", "data", "input_shape", "torchbench")
+_NOT_FOR_OPERATORS = (*_FOR_MODELS, "trust_pickle")
+_NOT_FOR_LOADS = (*_FOR_MODELS, "test", "dtype", "mode")
 
 
 @dataclass(frozen=True)
@@ -37,9 +44,10 @@ def make_sweep(words: Sequence[str], options: Mapping[str, Any]) -> Sweep:
     plan = Plan(
         tuple(cases.values()),
         method,
-        settings.get("out", Plan.out),
+        os.path.expanduser(settings.get("out") or Plan.out),
         resume=True,
         retry_failed=bool(given.get("retry_failed")),
+        inputs=operator_files(list(cases.values())),
     )
     return Sweep(plan, settings.get("baseline"))
 
@@ -57,10 +65,22 @@ def _cases(group: Group) -> Iterator[Case]:
     for workload, *values in itertools.product(group.workloads, *group.axes.values()):
         settings = dict(zip(group.axes, values, strict=True))
         if workload.startswith("op:"):
-            from perfkit.measure.operator_plan import operator_case
-
-            yield operator_case(workload.removeprefix("op:"), settings)
+            yield from _operator(workload.removeprefix("op:"), _without(settings, _NOT_FOR_OPERATORS), group)
         elif workload.startswith("load:"):
-            yield make_case(workload.removeprefix("load:"), settings, "load")
+            case = make_case(workload.removeprefix("load:"), _without(settings, _NOT_FOR_LOADS), "load")
+            yield dataclasses.replace(case, options={"cache": "warm"})
         else:
             yield make_case(workload, settings)
+
+
+def _operator(name: str, settings: dict[str, Any], group: Group) -> Iterator[Case]:
+    try:
+        yield operator_case(name, settings)
+    except PerfkitError:
+        # Many operators have no backward test. A wrong name is refused when its eval case comes.
+        if not (settings.get("test") == "train" and "eval" in group.axes["test"]):
+            raise
+
+
+def _without(settings: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}

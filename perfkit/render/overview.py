@@ -6,17 +6,16 @@ from collections.abc import Iterator, Sequence
 from perfkit.analysis.performance_table import (
     PerformanceTable,
     Row,
+    check_baseline,
     curves,
     matching_columns,
     mean_speedup,
-    no_such_baseline,
-    performance_table,
     speedup,
+    tables_by_kind,
     throughput,
 )
-from perfkit.analysis.pools import DIGEST, Pool, each_once, newest, pools_of
+from perfkit.analysis.pools import DIGEST, Pool, each_once, newest, pools_of, unknown_machines_apart
 from perfkit.analysis.units import MISSING, counted, duration, figure, listed
-from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Chart, Document, Facts, Line, Paragraph, Section, Table
 from perfkit.render.run_index import RunIndex
@@ -38,15 +37,15 @@ _LINES_PER_CHART = 6
 
 def overview(records: Sequence[Record], baseline: str | None = None) -> Document:
     records = each_once(records)
-    pools, replaced = newest(pools_of(records), [DIGEST])
-    by_kind = {kind: [pool for pool in pools if pool.kind == kind] for kind in _KINDS}
-    tables = {kind: performance_table(members) for kind, members in by_kind.items() if members}
-    if baseline is not None and not any(matching_columns(table, baseline) for table in tables.values()):
-        raise no_such_baseline(baseline, [text for table in tables.values() for text in table.columns])
+    pools, replaced = newest(unknown_machines_apart(pools_of(records)), [DIGEST])
+    found = tables_by_kind(pools)
+    tables = {kind: found[kind] for kind in _KINDS if kind in found}
+    if baseline is not None:
+        check_baseline(baseline, tables.values())
     index = RunIndex(pools, replaced)
     sections = [
         *(part for kind, table in tables.items() for part in _table_sections(kind, table, baseline, index)),
-        *_scaling(by_kind["model"]),
+        *_scaling([pool for pool in pools if pool.kind == "model"]),
         *index.sections(),
     ]
     return Document(counted(len(records), "run"), _subtitle(records), sections, records)
@@ -125,9 +124,6 @@ def _notes(table: PerformanceTable, is_model: bool) -> list[Block]:
 def _baseline(table: PerformanceTable, name: str | None) -> int:
     """Unless one is named, the first of the columns that have the most figures."""
     matches = matching_columns(table, name) if name is not None else []
-    if len(matches) > 1:
-        choices = "; ".join(table.columns[index] for index in matches)
-        raise PerfkitError(f"--baseline {name} fits {len(matches)} columns. Name one of them: {choices}.")
     figures = Counter(
         index for row in table.rows for index, pool in enumerate(row.cells) if pool and pool.status == "ok"
     )

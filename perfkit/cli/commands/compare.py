@@ -36,7 +36,7 @@ def command(
     if limit_pct is not None and not (math.isfinite(limit_pct) and limit_pct >= 0):
         raise PerfkitError(f"--fail-if-slower must be a percentage of 0 or more, not {limit_pct:g}.")
     given = {} if equivalence_pct is None else {"equivalence_pct": equivalence_pct}
-    comparison = compare(load_records([a]), load_records([b]), **given)
+    comparison = compare(load_records([a], warn=say), load_records([b], warn=say), **given)
     show(comparison_document(comparison, a, b), settings)
     if limit_pct is None:
         return

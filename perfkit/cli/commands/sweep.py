@@ -49,6 +49,7 @@ def command(
 
     Example: perfkit sweep resnet50 mobilenet_v2 --bs 1,2,4 --threads 1,2 -t eval,train
     """
+    from perfkit.analysis.performance_table import check_baseline, planned_tables
     from perfkit.cli.console import say, show
     from perfkit.cli.running import carry_out, conclude
     from perfkit.errors import PerfkitError
@@ -60,21 +61,22 @@ def command(
     sweep = make_sweep(workloads or [], settings | {"operators": False if settings["no_operators"] else None})
     plan = sweep.plan
     settings = settings | {"out": plan.out}
+    elsewhere = settings["host"] or settings["slurm"]
+    if sweep.baseline and not elsewhere:
+        check_baseline(sweep.baseline, planned_tables(plan.cases))
     if settings["dry_run"]:
-        if settings["host"] or settings["slurm"]:
+        if elsewhere:
             planned = [Planned(case, "to send", plan.method.repeat) for case in plan.cases]
         else:
             planned = preview(plan)
         show(sweep_plan([Step(**vars(item)) for item in planned], plan.out), settings)
         return
     results = carry_out(plan, settings)
-    if results.interrupted:
-        say("The same command goes on from here.")
-    elif any(record.status in ("failed", "skipped") for record in results.records):
+    if any(record.status in ("failed", "skipped") for record in results.records):
         say("Some cases were not measured. Once the cause is mended, add --retry-failed.")
     try:
         document = overview(results.records, sweep.baseline) if results.records else None
-    except PerfkitError as error:
+    except PerfkitError as error:  # the names of other machines are known only now
         say(f"{error} The table takes its default baseline instead.")
         document = overview(results.records)
     conclude(results, settings, document)
