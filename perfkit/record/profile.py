@@ -48,6 +48,8 @@ class Operators:
     modules: tuple[Part, ...] = ()
     events: tuple[str, ...] = ()
     counted_step_s: float | None = None  # with the counters read around each call
+    page_fault_s: float | None = None  # the CPU time of one, measured beside the step
+    onednn_enabled: bool = True
     compiled: bool = False
     launches_only: bool = False  # the times are those of queueing work for an accelerator
     counting_problem: str = ""
@@ -66,7 +68,8 @@ class Kernels:
     steps: int
     seconds: float  # of the whole pass
     symbols: tuple[Symbol, ...]
-    cpu_s: float | None = None  # likewise
+    user_s: float = 0  # likewise, by the kernel's accounting
+    system_s: float = 0
     user_only: bool = False  # perf was not allowed to sample Linux itself
 
 

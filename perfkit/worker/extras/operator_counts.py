@@ -76,7 +76,7 @@ def read_steps(context: Context, counters: Counters, steps: int) -> Readings:
 
     # Set after the class is made: torch wraps what it finds there in a guard that imports dynamo.
     setattr(Mode, "__torch_dispatch__", dispatch)  # noqa: B010
-    with Mode():  # type: ignore[no-untyped-call]
+    with Mode():
         for _ in range(steps):
             context.workload.step()
     return readings

@@ -62,7 +62,7 @@ def _entry(keys: list[Key], tally: Tally, measured: Measured, steps: int) -> dic
     for key in keys:
         counts.update(measured.counts.get(key, {}))
     marks = {
-        "counts": {event: _per_step(count, steps) for event, count in counts.items()},
+        "counts": {event: _count_per_step(event, count, steps) for event, count in counts.items()},
         "composite": totals[0].composite,
         "uncounted": any(total.uncounted for total in totals),
         "slow_path": totals[0].slow_path if all(total.slow_path for total in totals) else "",
@@ -87,6 +87,12 @@ def _figures(name: str, totals: list[Total], steps: int) -> dict[str, Any]:
     if any(total.flops is not None for total in totals):
         figures["flops"] = _per_step(sum(total.flops or 0 for total in totals), steps)
     return figures
+
+
+def _count_per_step(event: str, count: int, steps: int) -> float:
+    """Linux counts its clocks in nanoseconds. perf, and so the rest of the record, gives milliseconds."""
+    is_clock = event.startswith(("task-clock", "cpu-clock"))
+    return round(count / steps / 1e6, 5) if is_clock else _per_step(count, steps)
 
 
 def _per_step(total: int, steps: int) -> float:

@@ -82,7 +82,7 @@ class Tally:
             self._visit(child, place)
 
     def _add(self, name: str, node: Any, nanoseconds: int, place: _Place, *, whole: bool) -> Total:
-        inputs = [] if name == COMPILED else node.extra_fields.inputs
+        inputs = [] if name == COMPILED else _own(node, node.extra_fields.inputs)
         total = self.operators.setdefault(key_of(name, (item.sizes for item in _tensors(inputs))), Total())
         flops = self._flops(node, total) if whole else None
         for entry in (total, self.places.setdefault(place, Total())):
@@ -113,9 +113,9 @@ class Tally:
         inputs = list(getattr(node.extra_fields, "inputs", ()))
         event = self._events.get(node.correlation_id)
         values = event.concrete_inputs() if hasattr(event, "concrete_inputs") else []  # type: ignore[union-attr]
-        if len(values) != len(inputs):
-            return inputs
-        return [value if item is None else item for item, value in zip(inputs, values)]
+        if len(values) == len(inputs):
+            inputs = [value if item is None else item for item, value in zip(inputs, values)]
+        return _own(node, inputs)
 
 
 _holds_products = functools.lru_cache(maxsize=None)(holds_products)
@@ -132,11 +132,10 @@ def only_calls_others(name: str) -> bool:
     if not name.startswith("aten::"):
         return False
     verdicts = []
-    for schema in torch._C._jit_get_schemas_for_operator(name):
-        if not any(argument.is_out for argument in schema.arguments):
-            # TorchScript has overloads of its own, which the dispatcher does not know.
-            with contextlib.suppress(RuntimeError):
-                verdicts.append(is_composite(f"{name}.{schema.overload_name}".rstrip(".")))
+    for schema in _overloads(name):
+        # TorchScript has overloads of its own, which the dispatcher does not know.
+        with contextlib.suppress(RuntimeError):
+            verdicts.append(is_composite(f"{name}.{schema.overload_name}".rstrip(".")))
     return bool(verdicts) and all(verdicts)
 
 
@@ -155,6 +154,26 @@ def described(item: Any) -> Any:
     if isinstance(item, float) and not math.isfinite(item):
         return str(item)
     return item if isinstance(item, (bool, int, float)) else None
+
+
+def _own(node: Any, inputs: list[Any]) -> list[Any]:
+    """For a call from TorchScript, torch records the interpreter's whole stack. The arguments are on top."""
+    scope = getattr(node.parent and node.parent.extra_fields, "scope", None)
+    if scope is None or scope.name != "TORCHSCRIPT_FUNCTION":
+        return inputs
+    fitting = [count for count in _argument_counts(node.name) if count <= len(inputs)]
+    return inputs[len(inputs) - max(fitting) :] if fitting else inputs
+
+
+@functools.lru_cache(maxsize=None)
+def _argument_counts(name: str) -> set[int]:
+    return {len(schema.arguments) for schema in _overloads(name)}
+
+
+def _overloads(name: str) -> list[Any]:
+    """But for those that write to an `out` argument."""
+    schemas = torch._C._jit_get_schemas_for_operator(name) if "::" in name else []
+    return [schema for schema in schemas if not any(argument.is_out for argument in schema.arguments)]
 
 
 def _tensors(inputs: Iterable[Any]) -> Iterable[Any]:

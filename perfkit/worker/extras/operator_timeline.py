@@ -17,9 +17,9 @@ MODULE_PREFIX = "module: "
 
 def record_steps(context: Context, steps: int) -> tuple[Any, float]:
     """torch's result, and the seconds that the steps took."""
-    os.environ.setdefault("KINETO_LOG_LEVEL", "5")  # or it prints a line at each stage
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints a line at each stage
     autograd: Any = torch._C._autograd
-    settings = torch.autograd.profiler.profile(record_shapes=True).config()  # type: ignore[no-untyped-call]
+    settings = torch.autograd.profiler.profile(record_shapes=True).config()
     activities = {torch._C._profiler.ProfilerActivity.CPU}
     autograd._prepare_profiler(settings, activities)
     autograd._enable_profiler(settings, activities)

@@ -7,6 +7,8 @@ timeline. The result's fields are those of `Operators` in record/profile.py.
 from __future__ import annotations
 
 import contextlib
+import mmap
+import resource
 import sys
 import time
 from typing import Any
@@ -16,6 +18,7 @@ from . import Context
 
 _ENOUGH_S = 0.1
 _MOST_STEPS = 10
+_FRESH_PAGES = 384  # too few for a huge page
 
 
 def run(context: Context) -> dict[str, Any]:
@@ -30,6 +33,9 @@ def run(context: Context) -> dict[str, Any]:
         result, seconds = operator_timeline.record_steps(context, steps)
     tally = operator_tally.Tally(result)
     summary: dict[str, Any] = {"steps": steps, "step_s": seconds / steps, "compiled": compiled}
+    summary["page_fault_s"] = min(filter(None, (_page_fault_s() for _ in range(3))), default=None)
+    onednn = sys.modules["torch"].backends.mkldnn
+    summary["onednn_enabled"] = bool(onednn.is_available() and onednn.enabled)
     if context.options.get("trace"):
         try:
             operator_timeline.save_trace(result, context.options["trace"])
@@ -79,3 +85,13 @@ def _is_compiled(context: Context) -> bool:
     if dynamo and dynamo.counters.get("stats", {}).get("unique_graphs"):
         return True
     return (context.workload.mode or context.config.mode) in ("compile", "aot")
+
+
+def _page_fault_s() -> float | None:
+    """What one fresh page costs here, which turns a count of faults into a share of the step."""
+    faults, started = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt, time.thread_time()
+    with mmap.mmap(-1, _FRESH_PAGES * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as memory:
+        memory[:: mmap.PAGESIZE] = bytes(_FRESH_PAGES)
+    seconds = time.thread_time() - started
+    faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - faults
+    return float(f"{seconds / faults:.3g}") if faults >= _FRESH_PAGES else None

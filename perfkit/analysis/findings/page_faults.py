@@ -1,0 +1,58 @@
+"""Fresh pages touched in every steady step."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.counts import cpus_used, per_step
+from perfkit.analysis.findings import Finding
+from perfkit.analysis.metrics import metrics_of
+from perfkit.analysis.operators import by_operator
+from perfkit.analysis.units import duration, figure, percent
+from perfkit.record.profile import kernels_of, operators_of
+from perfkit.record.run import Record
+
+_LEAST_FAULTS = 100
+_LEAST_SHARE = 0.25
+_LEAST_CPU_S = 0.2  # Linux splits user from system time by ticks of up to 10 ms
+_CHEAPEST_FAULT_S = 0.5e-6
+_DEAREST_OVER_MEASURED = 3
+_ADVICE = (
+    "Reuse buffers across steps. If the allocator is handing memory back to Linux, try --env "
+    "MALLOC_TRIM_THRESHOLD_=4000000000 --env MALLOC_MMAP_MAX_=0, "
+    "or huge pages: --env THP_MEM_ALLOC_ENABLE=1."
+)
+
+
+def find(record: Record) -> Iterator[Finding]:
+    faults, latency_s = per_step(record, "page-faults"), metrics_of(record).latency_s
+    if record.case.kind != "model" or not faults or faults < _LEAST_FAULTS or not latency_s:
+        return
+    share, basis = _at_stake(record, faults, latency_s * (cpus_used(record) or 1))
+    if share < _LEAST_SHARE:
+        return
+    seen = f"Each steady step takes {figure(faults)} page faults, {basis}."
+    operators = operators_of(record)
+    counted = [e for e in by_operator(operators) if e.counts.get("page-faults")] if operators else []
+    chief = max(counted, key=lambda entry: entry.counts["page-faults"], default=None)
+    if chief and chief.counts["page-faults"] >= faults / 4:
+        seen += f" {chief.name} takes {figure(chief.counts['page-faults'])} of them."
+    yield Finding("page-faults", "warning", seen, _ADVICE, share)
+
+
+def _at_stake(record: Record, faults: float, cpu_s: float) -> tuple[float, str]:
+    operators, kernels = operators_of(record), kernels_of(record)
+    fault_s = operators.page_fault_s if operators else None
+    estimate = min(faults * (fault_s or _CHEAPEST_FAULT_S) / cpu_s, 1)
+    if kernels and kernels.user_s + kernels.system_s >= _LEAST_CPU_S:
+        in_linux = kernels.system_s / (kernels.user_s + kernels.system_s)
+        # Linux's time may have other causes, so the faults must be able to account for it.
+        share = min(in_linux, estimate * _DEAREST_OVER_MEASURED)
+        return share, f"and {percent(in_linux)} of the CPU time is spent in Linux"
+    if fault_s:
+        return (
+            estimate,
+            f"about {percent(estimate)} of its CPU time at the {duration(fault_s)} that one costs here",
+        )
+    return (
+        estimate,
+        f"which is {percent(estimate)} of its CPU time even at {duration(_CHEAPEST_FAULT_S)} each",
+    )

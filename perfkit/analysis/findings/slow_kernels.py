@@ -1,0 +1,168 @@
+"""Work that runs in a generic, fallback or scalar kernel."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis import symbols
+from perfkit.analysis.findings import Finding
+from perfkit.analysis.findings.torch_build import vector_extension
+from perfkit.analysis.kernels import Kernel, chief_of, evidence, share_of_work
+from perfkit.analysis.operators import by_operator, dtype_of, heaviest_first, share_of
+from perfkit.analysis.roofline import instructions_event, instructions_per_flop
+from perfkit.analysis.units import figure, percent
+from perfkit.record.profile import Operators, operators_of
+from perfkit.record.run import Record
+
+_LEAST_SHARE = 0.2
+_NARROW = ("bfloat16", "float16")
+_FALLBACKS = (symbols.FALLBACK, symbols.ONEDNN_REFERENCE)
+_LIBRARIES = (symbols.TUNED_BLAS, symbols.GENERIC_BLAS, symbols.BLAS, symbols.ONEDNN, symbols.GENERATED)
+# A scalar multiply-add is two FLOPs, so scalar code cannot go below 0.5.
+_SCALAR_INSTRUCTIONS_PER_FLOP = 0.75
+_LEAST_FLOPS_PER_CALL = 2e6  # below this, the call's own instructions blur the figure
+_LEAST_FLOPS_PER_BYTE = 4  # below this, loads do
+
+_BLAS_ADVICE = {
+    "RVV": "This CPU has vectors (RVV): build OpenBLAS 0.3.28 or later with TARGET=RISCV64_ZVL128B (ZVL256B "
+    "for 256-bit vectors), and have torch load it.",
+    "RVV 0.7.1": "This CPU has draft vectors (RVV 0.7.1): build OpenBLAS with TARGET=C910V, and have torch "
+    "load it.",
+    "": "This CPU reports no vector extension, so the kernel has to be scalar: try more --threads or a "
+    "smaller model. If the core does have RVV, boot Linux 6.5 or later so that it shows, and build OpenBLAS "
+    "with TARGET=RISCV64_ZVL128B.",
+}
+
+
+def find(record: Record) -> Iterator[Finding]:
+    if record.case.device.partition(":")[0] != "cpu":
+        return
+    kernels, operators = evidence(record), operators_of(record)
+    found = [*_generic_blas(record, kernels, operators), *_sampled_fallback(record, kernels, operators)]
+    if operators and not any(finding.code == "fallback-kernel" for finding in found):
+        found += list(_unnamed_fallback(record, kernels, operators)) or _slow_path(record, operators)
+    if operators and not found:
+        found += _scalar_products(record, operators)
+    yield from found
+    yield from _scalar_math(record, kernels)
+
+
+def _generic_blas(record: Record, kernels: list[Kernel], operators: Operators | None) -> Iterator[Finding]:
+    share = share_of_work(kernels, symbols.GENERIC_BLAS)
+    if share < _LEAST_SHARE:
+        return
+    chief = chief_of(kernels, symbols.GENERIC_BLAS)
+    torch = record.software.torch
+    is_openblas = "openblas" in chief or bool(torch and torch.blas_kernel)
+    owner = "OpenBLAS's generic kernel" if is_openblas else "a generic BLAS kernel"
+    seen = f"{percent(share)} of the step is matrix products in {owner}, {chief}.{_cost(record, operators)}"
+    extension = vector_extension(record)
+    if forced := record.software.environment.get("OPENBLAS_CORETYPE"):
+        advice = f"Unset OPENBLAS_CORETYPE, which is {forced}."
+    elif not is_openblas:
+        advice = "Install OpenBLAS as the system's BLAS, or build torch with BLAS=OpenBLAS."
+    elif record.machine.arch.startswith("riscv"):
+        advice = _BLAS_ADVICE.get(extension, _BLAS_ADVICE[""])
+    else:
+        advice = "OpenBLAS does not know this CPU: set OPENBLAS_CORETYPE, or use a newer OpenBLAS."
+    yield Finding("generic-blas-kernel", "warning", seen, advice, share)
+
+
+def _sampled_fallback(
+    record: Record, kernels: list[Kernel], operators: Operators | None
+) -> Iterator[Finding]:
+    share = share_of_work(kernels, *_FALLBACKS)
+    if share >= _LEAST_SHARE:
+        seen = f"{percent(share)} of the step runs in a fallback kernel, {chief_of(kernels, *_FALLBACKS)}."
+        if operators and (heavy := [entry for entry in heaviest_first(operators.entries) if entry.flops]):
+            seen += f" The heaviest product is {heavy[0].name} in {dtype_of(heavy[0]) or record.case.dtype}."
+        yield Finding("fallback-kernel", "warning", seen, _fallback_advice(record, operators), share)
+
+
+def _unnamed_fallback(record: Record, kernels: list[Kernel], operators: Operators) -> Iterator[Finding]:
+    """A stripped libtorch hides the fallback's name, but not that no library did the products."""
+    narrow = [entry for entry in operators.entries if entry.flops and dtype_of(entry) in _NARROW]
+    in_torch = [kernel for kernel in kernels if kernel.kind == symbols.ATEN]
+    share, elsewhere = share_of(operators, narrow), share_of_work(kernels, *_LIBRARIES, symbols.TUNED_KERNEL)
+    if in_torch and not operators.onednn_enabled and share >= 2 * _LEAST_SHARE and elsewhere < share / 4:
+        seen = (
+            f"{percent(share)} of the step is {dtype_of(narrow[0])} products such as {narrow[0].name}, but "
+            f"only {percent(elsewhere)} of the samples are in a tuned library: they run in ATen's fallback "
+            f"kernel, in {in_torch[0].library}."
+        )
+        yield Finding("fallback-kernel", "warning", seen, _fallback_advice(record, operators), share)
+
+
+def _slow_path(record: Record, operators: Operators) -> Iterator[Finding]:
+    # With oneDNN at hand, torch picks this path only for convolutions that it suits.
+    slow = [entry for entry in operators.entries if "conv" in entry.slow_path]
+    share = share_of(operators, slow)
+    if share >= _LEAST_SHARE and not operators.onednn_enabled:
+        seen = (
+            f"{percent(share)} of the step is convolutions on ATen's fallback path, {slow[0].slow_path}, "
+            "which copies each image out into a matrix before it multiplies."
+        )
+        # Much of that time may be in the BLAS, which is then the thing to fix first.
+        kernels = evidence(record)
+        at_stake = max(share - share_of_work(kernels, *_LIBRARIES), 0)
+        yield Finding("fallback-kernel", "warning", seen, _fallback_advice(record, operators), at_stake)
+
+
+def _scalar_products(record: Record, operators: Operators) -> Iterator[Finding]:
+    event, extension = instructions_event(record, operators), vector_extension(record)
+    scalar = [
+        entry
+        for entry in heaviest_first(operators.entries)
+        if (instructions_per_flop(entry, event) or 0) >= _SCALAR_INSTRUCTIONS_PER_FLOP
+        and (entry.flops or 0) >= _LEAST_FLOPS_PER_CALL * entry.calls
+        and (entry.flops or 0) >= _LEAST_FLOPS_PER_BYTE * (entry.moved_bytes or 0)
+        and entry.name.startswith("aten::")
+    ]
+    share = share_of(operators, scalar)
+    # A spinning thread's instructions would be charged to the operator.
+    torch = record.software.torch
+    if extension and share >= _LEAST_SHARE and torch and torch.threads == 1:
+        seen = (
+            f"{percent(share)} of the step is matrix products in scalar code: {scalar[0].name} takes "
+            f"{figure(instructions_per_flop(scalar[0], event))} instructions per FLOP, and this CPU has "
+            f"{extension}."
+        )
+        advice = "Build the library at the top of the kernels' table for this CPU's vectors."
+        yield Finding("scalar-kernel", "warning", seen, advice, share)
+
+
+def _scalar_math(record: Record, kernels: list[Kernel]) -> Iterator[Finding]:
+    share = share_of_work(kernels, symbols.SCALAR_LIBM)
+    if share < _LEAST_SHARE or record.software.torch is None:
+        return
+    chief = chief_of(kernels, symbols.SCALAR_LIBM)
+    seen = f"{percent(share)} of the step is scalar maths functions, one call for each element: {chief}."
+    if forced := record.software.environment.get("ATEN_CPU_CAPABILITY"):
+        advice = f"Unset ATEN_CPU_CAPABILITY, which is {forced}."
+    elif extension := vector_extension(record):
+        advice = f"Give the operator a vector kernel: SLEEF has these functions for {extension}."
+    else:
+        advice = "This CPU reports no vector extension, so try a cheaper activation, such as ReLU."
+    yield Finding("scalar-kernel", "warning", seen, advice, share)
+
+
+def _cost(record: Record, operators: Operators | None) -> str:
+    if operators is None:
+        return ""
+    event = instructions_event(record, operators)
+    for entry in by_operator(operators):
+        if rate := instructions_per_flop(entry, event):
+            return f" {entry.name} takes {figure(rate)} instructions per FLOP; vector code takes under 0.5."
+    return ""
+
+
+def _fallback_advice(record: Record, operators: Operators | None) -> str:
+    torch = record.software.torch
+    dtypes = {dtype_of(entry) for entry in operators.entries if entry.flops} if operators else set()
+    narrow = bool(dtypes & set(_NARROW)) or record.case.dtype in ("bf16", "fp16")
+    other = " Or compute in fp32, which goes to the BLAS." if narrow else ""
+    if torch and torch.onednn is False:
+        return f"This torch has no oneDNN: build it with USE_MKLDNN=1, if oneDNN supports this CPU.{other}"
+    if operators and not operators.onednn_enabled:
+        return f"oneDNN is switched off: set torch.backends.mkldnn.enabled = True.{other}"
+    if narrow:
+        return "No tuned kernel took this type on this CPU. Compute in fp32, which goes to the BLAS."
+    return "Try fp32, contiguous inputs or --channels-last, so that a tuned kernel takes the work."

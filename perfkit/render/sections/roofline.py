@@ -1,0 +1,85 @@
+"""The roofline: how near each heavy operator comes to what the machine can do."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.roofline import Roofline, known_flops_share, roofline_of
+from perfkit.analysis.units import counted, figure, percent, scaled
+from perfkit.record.profile import operators_of
+from perfkit.record.run import Record
+from perfkit.render.document import Block, Cell, Chart, Facts, Line, Paragraph, Section, Table
+from perfkit.render.sections.operators import compact
+
+ORDER = 26
+_BRIEF_ROWS = 5
+_MOST_ROWS = 20
+_MOST_LINES = 5
+
+
+def sections(record: Record) -> Iterator[Section]:
+    roofline, operators = roofline_of(record), operators_of(record)
+    if roofline is None:
+        return
+    compute, bandwidth = roofline.compute, roofline.bandwidth
+    roofs = [
+        ("Compute roof", f"{scaled(compute.per_second, 'FLOP/s')} in fp32: {compute.source}"),
+        ("Memory roof", f"{scaled(bandwidth.per_second, 'B/s')} read and written: {bandwidth.source}"),
+    ]
+    if compute.independent and (rate := roofline.torch_flops_per_second):
+        reached = f"{scaled(rate, 'FLOP/s')}, {percent(rate / compute.per_second)} of the roof"
+        roofs.append(("torch's product", f"{reached}, on square matrices"))
+    blocks: list[Block] = [Facts(roofs)]
+    if roofline.placed:
+        blocks += [_table(roofline), *_chart(roofline)]
+    words = f"Measured on {counted(roofline.threads, 'thread')}." if record.case.device == "cpu" else ""
+    if operators:
+        words += f" {percent(known_flops_share(operators))} of the step has known FLOPs."
+    if roofline.placed:
+        words += " An operator without them is held against memory alone."
+    if any(placed.of_roof > 1 for placed in roofline.placed):
+        words += " Data in a cache, or a narrower type, can pass 100%."
+    if not compute.independent:
+        words += " No measure independent of torch could be had, so a slow BLAS lowers the roof."
+    yield Section("Roofline", [*blocks, Paragraph(words.strip(), "muted")], anchor="roofline")
+
+
+def _table(roofline: Roofline) -> Table:
+    counts = any(placed.instructions_per_flop for placed in roofline.placed)
+    rows: list[list[str | Cell]] = [
+        [
+            f"{placed.operator.name} {compact(placed.operator.shapes)}",
+            percent(placed.share),
+            scaled(placed.flops_per_second),
+            scaled(placed.bytes_per_second),
+            placed.roof,
+            Cell(percent(placed.of_roof), bar=min(placed.of_roof, 1)),
+            *([figure(placed.instructions_per_flop)] if counts else []),
+        ]
+        for placed in roofline.placed[:_MOST_ROWS]
+    ]
+    columns = [
+        "Operator",
+        "Share",
+        "FLOP/s",
+        "B/s",
+        "Roof",
+        "Of roof",
+        *(["Instr. per FLOP"] if counts else []),
+    ]
+    return Table(columns, rows, brief_rows=_BRIEF_ROWS)
+
+
+def _chart(roofline: Roofline) -> Iterator[Chart]:
+    points: dict[str, list[tuple[float, float]]] = {}
+    for placed in roofline.placed:
+        if placed.flops_per_byte and placed.flops_per_second:
+            point = (placed.flops_per_byte, placed.flops_per_second / 1e9)
+            points.setdefault(placed.operator.name, []).append(point)
+    if not points:
+        return
+    peak, bandwidth = roofline.compute.per_second / 1e9, roofline.bandwidth.per_second / 1e9
+    ridge = peak / bandwidth
+    intensities = [ridge, *(x for line in points.values() for x, _ in line)]
+    left, right = min(intensities) / 4, max(intensities) * 2
+    roof = Line("roof", [(left, left * bandwidth), (ridge, peak), (right, peak)])
+    dots = [Line(name, sorted(line), "dots") for name, line in list(points.items())[:_MOST_LINES]]
+    yield Chart("Roofline", "FLOPs per byte", "GFLOP/s", [roof, *dots], log_x=True, log_y=True)
