@@ -202,11 +202,11 @@ def _run_both(case: "Case", other: "Case", options: dict[str, Any], settings: Se
     with tempfile.TemporaryDirectory(prefix="perfkit-") as folder:
         path = os.path.join(folder, "reference")
         saving = {"save": path, "lend_inputs": "saved" in sources, "flags": ["--save", "reference"]}
-        first = _run(other, saving, settings | {"out": folder})
+        first = _run(other, saving, settings)
         checks = [check_of(record) for record in first.records]
         if first.interrupted or not any(check and check.saved_bytes for check in checks):
             say(f"The run for --against {settings['against']} failed, so there is nothing to check against.")
-            _finish(dataclasses.replace(first, paths=[type(kept)(path) for kept in first.paths]), settings)
+            _finish(first, settings)
         return _run(case, options | {"against": path}, settings)
 
 

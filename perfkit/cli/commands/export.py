@@ -36,9 +36,7 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
     Example: perfkit export BERT_tiny --mode jit -o bert.pt
     """
     import dataclasses
-    import shlex
 
-    from perfkit.cli.console import say
     from perfkit.cli.running import carry_out, conclude, out_folder
     from perfkit.measure.plan import Plan
     from perfkit.measure.settings import make_case, make_method
@@ -64,8 +62,6 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
             raise PerfkitError(export.refused or export.unsupported)
     if not results.records or any(record.status != "ok" for record in results.records):
         conclude(results, settings)
-    if all(exports):
-        say(f"Next: `perfkit load {shlex.quote(file)}` or `perfkit stat {shlex.quote(file)}`.")
     document = document_of(results.records)
     kept = [section for section in document.sections if section.title == "Export"]
     conclude(results, settings, dataclasses.replace(document, sections=kept), failed=not all(exports))

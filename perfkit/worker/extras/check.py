@@ -55,6 +55,10 @@ def _observe(context: Context, expected: Reference | None) -> Reference:
         inputs = _borrowed(inputs, expected.inputs)
     size = expected.size if expected else layers.size_for(module)
     weights, tensors = digests.weights_of(module), list(tensors_in(inputs))
+    if origin.source == "saved" and not weights:
+        weights = graphs.constants_of(
+            module
+        )  # not for --mode jit, where this machine's arithmetic folds them
     lends = context.options.get("lend_inputs") or sum(map(_size_bytes, tensors)) <= _MOST_LENT_BYTES
     parameters = [weight for weight in weights.values() if isinstance(weight, torch.nn.Parameter)]
     observed = Reference(

@@ -20,6 +20,15 @@ def has_graph(module: Any) -> bool:
     )
 
 
+def constants_of(module: Any) -> dict[str, torch.Tensor]:
+    """A frozen module's weights, which have lost their names."""
+    if not isinstance(module, torch.jit.ScriptModule):
+        return {}
+    values = (node.output().toIValue() for node in module.graph.findAllNodes("prim::Constant"))
+    tensors = (value for value in values if isinstance(value, torch.Tensor))
+    return {f"constant {number}": tensor for number, tensor in enumerate(tensors)}
+
+
 def visit(module: Any, inputs: tuple[Any, ...], keep: Keep) -> None:
     if isinstance(module, torch.jit.ScriptModule):
         _visit_torchscript(module, inputs, keep)

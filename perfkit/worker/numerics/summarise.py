@@ -7,7 +7,7 @@ import math
 
 import torch
 
-from .summary import SIZES, Summary, positions
+from .summary import SIZES, Summary, as_stored, positions
 
 _NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 _BLOCK_VALUES = 1 << 18  # converted to fp64 at a time
@@ -66,6 +66,6 @@ def summarise(tensor: torch.Tensor, size: int = SIZES[0]) -> Summary:
         nans=nans,
         infs=infs,
         minus_infs=minus_infs,
-        samples=tuple(float(value) if math.isfinite(value) else 0.0 for value in samples),
-        sums=tuple((sums / math.sqrt(rows)).tolist()) if rows > 1 else (),
+        samples=as_stored([value if math.isfinite(value) else 0.0 for value in samples]),
+        sums=as_stored((sums / math.sqrt(rows)).tolist()) if rows > 1 else (),
     )

@@ -6,7 +6,7 @@ import base64
 import math
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Sequence
 
 # Primes, so that no row length or vector width lines up with the sums.
 SIZES = (1021, 509, 251, 127, 61, 31)
@@ -62,7 +62,12 @@ def positions(count: int, most: int) -> list[int]:
     return [0, *((index * golden % 2**64) * count >> 64 for index in range(1, most - 1)), count - 1]
 
 
-def _pack(values: tuple[float, ...]) -> str:
+def as_stored(values: list[float]) -> tuple[float, ...]:
+    """Rounded as saving rounds them, so that equal tensors differ by exactly 0."""
+    return _unpack(_pack(values))
+
+
+def _pack(values: Sequence[float]) -> str:
     bounded = (math.copysign(min(abs(value), _LARGEST_FP32), value) for value in values)
     return base64.b64encode(struct.pack(f"<{len(values)}f", *bounded)).decode()
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from .difference import Difference, difference, not_finite, tolerance_for
 from .reference import OUTPUT, Call, Data, Reference, for_another_workload
-from .summary import Summary
 
 _MOST_NAMED_WEIGHTS = 8
 
@@ -17,7 +16,7 @@ def alone(actual: Reference) -> list[dict[str, Any]]:
     layers = []
     for call in actual.calls:
         problems = [not_finite(summary, masks=call.module != OUTPUT) for summary in call.outputs]
-        layers.append({**_named(call, call.outputs[0]), "problem": next(filter(None, problems), "")})
+        layers.append({**_named(call), "problem": next(filter(None, problems), "")})
     return layers
 
 
@@ -82,22 +81,23 @@ def _compared(call: Call, partner: Call, dtypes: tuple[str, str], tolerance: flo
     for ours, theirs in zip(call.outputs, partner.outputs):
         limit = tolerance_for(*dtypes, ours.dtype, theirs.dtype) if tolerance is None else tolerance
         found = difference(ours, theirs, limit, masks=call.module != OUTPUT, exactly=tolerance is not None)
-        results.append((found, theirs))
+        results.append(found)
     # Releases of torch differ in what else a layer returns, but the model's own outputs must all be there.
     if call.module == OUTPUT and len(call.outputs) != len(partner.outputs):
-        results = [(Difference(None, 0.0, "shape"), partner.outputs[0])]
-    worst, summary = max(results, key=lambda result: (bool(result[0].problem), result[0].error or 0))
+        results = [Difference(None, 0.0, "shape")]
+    worst = max(results, key=lambda result: (bool(result.problem), result.error or 0))
     error = None if worst.error is None else _rounded(worst.error)
     return {
-        **_named(call, summary),
+        **_named(call),
         "error": error,
         "tolerance": _rounded(worst.tolerance),
         "problem": worst.problem,
     }
 
 
-def _named(call: Call, summary: Summary) -> dict[str, Any]:
-    return {"module": call.module, "type": call.type, "call": call.number, "rms": _rounded(summary.rms)}
+def _named(call: Call) -> dict[str, Any]:
+    rms = max(summary.rms for summary in call.outputs)
+    return {"module": call.module, "type": call.type, "call": call.number, "rms": _rounded(rms)}
 
 
 def _rounded(value: float) -> float:

@@ -21,9 +21,9 @@ from .libraries import first_line, require
 CACHE_STATES = ("warm", "cold")
 _BLOCK_BYTES = 512  # the unit of getrusage's reads
 _SAFETENSORS_DTYPES = {
-    **{"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16", "BOOL": "bool"},
-    **{"I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8": "uint8"},
-}
+    "F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16", "BOOL": "bool",
+    "I64": "int64", "I32": "int32", "I16": "int16", "I8": "int8", "U8": "uint8",
+}  # fmt: skip
 
 
 def resolve(name: str, config: Config) -> Source:
