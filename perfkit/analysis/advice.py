@@ -50,3 +50,12 @@ def permit_perf(record: Record) -> str:
 
 def as_root(record: Record, command: str) -> str:
     return command if record.counting.superuser else f"sudo {command}"
+
+
+def install_torch(record: Record) -> str:
+    command = "pip install torch"
+    if record.machine.arch.startswith("riscv"):  # no index has a wheel
+        if "debian" not in record.machine.distro.split():
+            return "Build it, or name a Python that has it with --python."
+        command = as_root(record, "apt install python3-torch")
+    return f"Install it with `{command}`, or name a Python that has it with --python."

@@ -29,9 +29,10 @@ def find(record: Record) -> Iterator[Finding]:
     if share < _WORTH_SAYING:
         return
     kinds = listed([f"{scaled(round(number))} {TRAP_EVENTS[event]}" for event, number in traps.items()])
+    span = "each step" if main_phase(record) == "steady" else "the run"
     seen = (
-        f"Emulation in firmware costs real time: {'each step' if main_phase(record) == 'steady' else 'the run'} "
-        f"has {kinds}. At an assumed {_CYCLES_PER_TRAP} cycles a trap, that is about {percent(share)} of the time."
+        f"Emulation costs real time: {span} has {kinds}. "
+        f"At an assumed {_CYCLES_PER_TRAP} cycles a trap, that is about {percent(share)} of its time."
     )
     advice = "Build torch and its BLAS with -mstrict-align, and keep buffers aligned."
     if max(traps, key=traps.__getitem__) == _ILLEGAL:

@@ -1,0 +1,153 @@
+"""`perfkit doctor`'s one screen."""
+
+import re
+
+from perfkit.analysis.contention import other_cpus
+from perfkit.analysis.findings import Finding, findings_of
+from perfkit.analysis.findings.torch_build import vector_extension
+from perfkit.analysis.units import counted, memory
+from perfkit.record.doctor import torch_import
+from perfkit.record.machine import Torch
+from perfkit.record.run import Record
+from perfkit.render.doctor_events import EventState, counters_text, event_states
+from perfkit.render.document import Block, Cell, Code, Document, Facts, Findings, Paragraph, Section, Table
+from perfkit.render.sections.machine import machine_facts
+
+Pairs = list[tuple[str, str]]
+
+# These speak of the workload, and doctor's is nobody's concern.
+_OF_THE_WORKLOAD = ("uneven-steps", "warmup-unsettled")
+_ORDER = ("check failed", "suspect", "checked", "counts", "opens", "reads zero")
+
+
+def doctor_document(record: Record) -> Document:
+    facts = [pair for pair in (*_machine(record), *_perf(record), *_torch(record)) if pair[1]]
+    states = event_states(record)
+    findings = [finding for finding in findings_of(record) if finding.code not in _OF_THE_WORKLOAD]
+    sections = [Section("", [Facts(facts)])]
+    if record.counting.state == "working":
+        sections.append(Section("Events", [_event_table(states)]))
+    sections.append(Section("Findings", [Findings(findings) if findings else Paragraph("None.", "good")]))
+    sections.append(Section("Details", _details(record), brief=False))
+    title = f"perfkit doctor: {record.machine.host}" if record.machine.host else "perfkit doctor"
+    return Document(title, "", sections, [record], _rows(facts, states, findings))
+
+
+def _machine(record: Record) -> Pairs:
+    machine, torch = record.machine, record.software.torch
+    cpus = counted(machine.cpus, "CPU") if machine.cpus else ""
+    if cpus and machine.usable_cpus not in (None, machine.cpus):
+        cpus += f" ({machine.usable_cpus} usable)"
+    vector = vector_extension(record) or "no vector extension"
+    ram = memory(machine.memory_bytes) if machine.memory_bytes else ""
+    gpus = _joined(*(torch.devices if torch else ()))
+    if machine.gpus and not gpus:
+        gpus = _joined(*machine.gpus) + (" (not usable by this torch)" if torch else "")
+    return [
+        ("CPU", _joined(machine.core.name if machine.core else machine.cpu, machine.arch, cpus, vector)),
+        ("System", _joined(machine.os, machine.kernel and f"Linux {machine.kernel}", ram)),
+        ("GPU", gpus or "none"),
+        ("Noise", _noise(record)),
+    ]
+
+
+def _noise(record: Record) -> str:
+    machine = record.machine
+    samples = [sample for process in record.processes for sample in process.samples or ()]
+    swap = f"{memory(machine.swap_bytes)} of swap" if machine.swap_bytes else "no swap"
+    if machine.swap_bytes and samples:
+        moved = samples[-1].swapped_bytes
+        swap += f" ({memory(moved)} moved)" if moved else " (idle)"
+    governor = f"{machine.governor} governor" if machine.governor else "no governor"
+    if not samples:
+        return f"{governor}, {swap}; temperature and other load were not sampled, which takes psutil"
+    hottest = max((s.temperature_c for s in samples if s.temperature_c is not None), default=None)
+    others = other_cpus(record)
+    return _joined(
+        governor,
+        "no temperature sensor" if hottest is None else f"temperature {hottest:.0f} °C",
+        swap,
+        "other load not measured" if others is None else f"other load {max(0, others):.1f} CPUs",
+    )
+
+
+def _perf(record: Record) -> Pairs:
+    counting = record.counting
+    paranoid = "" if counting.paranoid is None else f"perf_event_paranoid {counting.paranoid}"
+    user = "as root" if counting.superuser else "as an ordinary user"
+    return [
+        ("perf", _joined(counting.perf_version, counting.state, user, paranoid)),
+        ("Counters", counters_text(record)),
+    ]
+
+
+def _torch(record: Record) -> Pairs:
+    torch, imported = record.software.torch, torch_import(record)
+    python = f"Python {record.software.python}"
+    if torch is None or imported is None or imported.state != "imported":
+        states = {"missing": "not installed", "broken": "fails on import", "imported": "imports"}
+        return [("torch", _joined(states[imported.state] if imported else "not checked", python))]
+    onednn = "" if torch.onednn is None else "oneDNN" if torch.onednn else "no oneDNN"
+    engines = torch.quantized_engines
+    blas = " ".join(torch.blas.split()[:2]) if torch.blas_kernel else torch.blas
+    return [
+        (
+            "torch",
+            _joined(torch.version, python, torch.cpu_capability and f"capability {torch.cpu_capability}"),
+        ),
+        ("Libraries", _joined(blas and f"BLAS {blas}", torch.blas_kernel, onednn)),
+        ("Quantized", "" if engines is None else _joined(*engines) or "no engine"),
+        ("Parallel", _parallel(record, torch)),
+    ]
+
+
+def _parallel(record: Record, torch: Torch) -> str:
+    backend = re.search(r"ATen parallel backend: (.*)", torch.parallel_info)
+    variables = [
+        f"{k}={v}" for k, v in record.software.environment.items() if re.search("OMP|KMP|THREADS", k)
+    ]
+    return _joined(
+        backend[1] if backend else "",
+        counted(torch.threads, "intra-op thread") if torch.threads else "",
+        counted(torch.interop_threads, "inter-op thread") if torch.interop_threads else "",
+        *variables,
+    )
+
+
+def _event_table(states: list[EventState]) -> Table:
+    """Events with nothing to tell them apart share a row."""
+    alike: dict[tuple[Cell, str], list[str]] = {}
+    for state in sorted(states, key=lambda s: _ORDER.index(s.state) if s.state in _ORDER else len(_ORDER)):
+        alike.setdefault((Cell(state.state, state.tone), state.detail), []).append(state.event)
+    rows: list[list[str | Cell]] = [
+        [cell, _joined(*events) + (f": {detail}" if detail else "")]
+        for (cell, detail), events in alike.items()
+    ]
+    return Table(["", ""], rows, "ll")
+
+
+def _details(record: Record) -> list[Block]:
+    core, torch = record.machine.core, record.software.torch
+    folded = {
+        "torch's build": torch.config if torch else "",
+        "torch's parallel set-up": torch.parallel_info if torch else "",
+        "The end of standard error": "".join(process.stderr_tail for process in record.processes),
+    }
+    return [
+        Facts(machine_facts(record)),
+        *(Paragraph(note, "muted") for note in (core.notes if core else ())),
+        *(Code(text, summary) for summary, text in folded.items() if text),
+    ]
+
+
+def _rows(facts: Pairs, states: list[EventState], findings: list[Finding]) -> list[dict[str, str]]:
+    rows = [
+        *(("fact", name, "", value) for name, value in facts),
+        *(("event", state.event, state.state, state.detail) for state in states),
+        *(("finding", finding.code, finding.severity, finding.message) for finding in findings),
+    ]
+    return [dict(zip(("kind", "name", "state", "detail"), row, strict=True)) for row in rows]
+
+
+def _joined(*parts: str) -> str:
+    return ", ".join(part for part in parts if part)

@@ -1,0 +1,115 @@
+"""Events counted over small loops of known behaviour, and the number of counters."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import re
+import time
+from typing import Any, Callable, Dict, Iterator, List
+
+from .. import machine_code
+from ..counters import Counters
+from . import Context
+
+Encodings = List[Dict[str, int]]
+Loop = Callable[[], object]
+
+_TURNS = 5_000_000
+_PAGES = 1024
+_STRIDE_PAGES = 17  # too far for a TLB's prefetcher
+_TRIES = 3
+_PR_SET_THP_DISABLE = 41
+_MAP_POPULATE = 0x8000
+_MOST_COUNTERS = 32
+_ON_PROGRAMMABLE_COUNTERS = re.compile(r".*-misses|r[0-9a-f]{1,15}")
+
+
+def run(context: Context) -> dict[str, Any]:
+    events = {name: encodings for members in context.passes for name, encodings in members.items()}
+    ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))  # one page is one page
+    loops = []
+    for name, encodings in events.items():
+        kind = name.partition(":")[0]
+        if kind in _LOOPS and not any(encoding.get("exclude_user") for encoding in encodings):
+            with contextlib.suppress(OSError):  # then the event goes unchecked, and says so
+                loops.append({"event": name, **_count(kind, encodings)})
+    programmable = [events[name] for name in events if _ON_PROGRAMMABLE_COUNTERS.fullmatch(name)]
+    return {"loops": loops, "counters": max(map(_counters_for, programmable[:3]), default=0) or None}
+
+
+def _count(kind: str, encodings: Encodings) -> dict[str, Any]:
+    """The least of a few tries, as an interrupt only adds; less what the calls around the loop cost."""
+    make, size, expected = _LOOPS[kind]
+    least = []
+    with Counters({kind: encodings}) as counters:
+        if not counters.names:
+            raise OSError("the event would not open")
+        for each_size in (1, size + 1):
+            tries = []
+            for _ in range(_TRIES):
+                with make(each_size) as loop:
+                    started_s, before = time.thread_time(), counters.read()[0]
+                    loop()
+                    tries.append((counters.read()[0] - before, time.thread_time() - started_s))
+            least.append(min(tries))
+        if counters.multiplexed():
+            raise OSError("something else took its counter")
+    return {"expected": expected, "counted": max(0, least[1][0] - least[0][0]), "cpu_s": least[1][1]}
+
+
+@contextlib.contextmanager
+def _countdown(turns: int) -> Iterator[Loop]:
+    with machine_code.countdown() as function:
+        yield lambda: function(turns)
+
+
+@contextlib.contextmanager
+def _hops(pages: int) -> Iterator[Loop]:
+    with machine_code.page_hops(pages) as function:
+        yield lambda: function(0)
+
+
+def _touches(*, write: bool, present: bool) -> Callable[[int], Any]:
+    """One access to each page. A page that the kernel has just mapped is in no TLB, however large."""
+
+    @contextlib.contextmanager
+    def make(pages: int) -> Iterator[Loop]:
+        flags = mmap.MAP_PRIVATE | (_MAP_POPULATE if present else 0)
+        step = _STRIDE_PAGES * mmap.PAGESIZE
+        with mmap.mmap(-1, pages * mmap.PAGESIZE, flags=flags) as region:
+
+            def loop() -> None:
+                for first in range(_STRIDE_PAGES):
+                    places = slice(first * mmap.PAGESIZE, None, step)
+                    if write:
+                        region[places] = bytes(len(range(first, pages, _STRIDE_PAGES)))
+                    else:
+                        region[places]
+
+            yield loop
+
+    return make
+
+
+# For each event: what makes its loop, the loop's size, and the count that it should give.
+_LOOPS: dict[str, tuple[Callable[[int], Any], int, int]] = {
+    "instructions": (_countdown, _TURNS, _TURNS * machine_code.INSTRUCTIONS_PER_TURN),
+    "cycles": (_countdown, _TURNS, _TURNS),
+    "page-faults": (_touches(write=True, present=False), _PAGES, _PAGES),
+    "dTLB-load-misses": (_touches(write=False, present=True), _PAGES, _PAGES),
+    "dTLB-store-misses": (_touches(write=True, present=True), _PAGES, _PAGES),
+    "iTLB-load-misses": (_hops, _PAGES, _PAGES),
+}
+
+
+def _counters_for(encodings: Encodings) -> int:
+    """With more copies of an event than counters, their shares of the time add up to the counters."""
+    with Counters({str(copy): encodings for copy in range(_MOST_COUNTERS)}) as counters:
+        before = counters.times_ns()
+        until_s = time.thread_time() + 0.03
+        while time.thread_time() < until_s:
+            pass
+        spans = [(now[0] - then[0], now[1] - then[1]) for then, now in zip(before, counters.times_ns())]
+    return round(sum(running_ns / enabled_ns for enabled_ns, running_ns in spans if enabled_ns))
