@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from perfkit.errors import PerfkitError
 from perfkit.perf.core_file import Entry, Match, read_notes
 from perfkit.record.events import MISS_PAIRS, split_name
 from perfkit.record.machine import Core, Machine, Meaning
@@ -30,6 +31,11 @@ class CoreNotes:
         entries = (entry for file in files for entry in file.core)
         self._entry = next((e for e in entries if any(_holds(m, machine) for m in e.any_of)), None)
         tables = {name: table for file in reversed(files) for name, table in file.selectors.items()}
+        if self._entry and self._entry.selectors not in ("", *tables):
+            raise PerfkitError(
+                f"The notes on the {self._entry.name} name the selectors {self._entry.selectors}, and there "
+                f"is no such table. Add it to the file in PERFKIT_CORES, or use one of {', '.join(tables)}."
+            )
         self._selectors = tables.get(self._entry.selectors, {}) if self._entry else {}
         self._from_tree = _mapping(machine.pmu_node or {})
         self._on_stock_board = self._entry is not None and _is_one_of(self._entry.stock_on, machine)

@@ -15,7 +15,7 @@ def run(context: Context) -> dict[str, Any]:
         return {"state": "missing"}
     try:
         importlib.import_module("torch")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return {"state": "broken", "problem": f"{type(error).__name__}: {error}"[:500]}
     Device("cpu", context.options.get("threads"), context.options.get("interop_threads")).set_up()
     return {"state": "imported"}
