@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import pytest
+
+from perfkit.measure.plan import Plan
+from perfkit.record.case import Case, Method
+from perfkit.remote.bootstrap import unpack
+from perfkit.remote.bundle import bundle
+from perfkit.remote.shipment import Shipment, Translation
+
+
+def test_the_core_needs_only_itself_and_the_standard_library(tmp_path):
+    unpack(bundle().zipped, str(tmp_path / "core"))
+    code = f"""if True:
+        import importlib, pkgutil, sys
+        sys.path.insert(0, {str(tmp_path / "core")!r})
+        for part in ("record", "perf", "measure", "remote"):
+            package = importlib.import_module("perfkit." + part)
+            for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+                importlib.import_module(module.name)
+    """
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", code], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_file_travels_with_the_modules_that_it_imports_and_no_others(tmp_path, model):
+    (tmp_path / "nets").mkdir()
+    script = model("import os, helper\nfrom nets.small import Net")
+    for name, source in {
+        "helper": "import deep",
+        "deep": "import helper",
+        "nets/small": "",
+        "notes": "",
+    }.items():
+        model(source, f"{name}.py")
+    shipment = Shipment(Plan((Case(f"{script}:other"),)))
+    places = sorted(parcel.place.removeprefix("files/0/") for parcel in shipment.parcels)
+    assert places == ["deep.py", "helper.py", "model.py", "nets/small.py"]
+    assert Translation(shipment, "/job").plan.cases[0].workload == "/job/files/0/model.py:other"
+
+
+def test_a_name_or_a_path_that_is_not_here_is_left_for_the_board(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "BERT_tiny").touch()
+    plan = Plan((Case("BERT_tiny", data="/mnt/no/lines.txt"), Case("theirs.pt")))
+    assert Translation(Shipment(plan), "/job").plan.cases == plan.cases
+
+
+def test_a_job_is_named_by_its_command_and_board_but_not_by_where_results_go():
+    def name(host="ash", out="a", threads=1, save="/here/ref"):
+        method = Method(extras={"check": {"save": save}})
+        return Shipment(Plan((Case("BERT_tiny", threads=threads),), method, out, outputs=(save,))).job_name(
+            host
+        )
+
+    assert name() == name(out="b") == name(save="/there/ref")
+    assert len({name(), name(host="elm"), name(threads=2)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--stop",), "--stop needs --host"),
+        (("--ssh-config", "x"), "--ssh-config needs --host"),
+        (("--partition", "x"), "--partition needs --slurm"),
+        (("--host", "", "--ssh-config", "absent"), "--host needs a name"),
+        (("--host", "a", "--ssh-config", "absent"), "--ssh-config absent is not a file"),
+        (("--host", "a", "--ssh-config", "absent", "--slurm"), "do not go together"),
+        (("--host", "a", "--host", "b", "--ssh-config", "absent", "--label", "x"), "the same name"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(perfkit, options, message):
+    done = perfkit("sweep", "BERT_tiny", *options)
+    assert done.returncode == 2
+    assert message in done.stderr
