@@ -106,8 +106,8 @@ class _Loader:
         imported = [place for place, record in enumerate(records) if record.case.kind == "import"]
         if self._logs and len(imported) not in (1, len(self._logs)):
             raise PerfkitError(
-                f"{self._logs[0][0]} holds a program's own figures and no counts, and it is not clear which run "
-                "they belong to. Give one log with each run of perf: perfkit report performance.txt run.log"
+                f"{self._logs[0][0]} holds a program's own figures but no counts, and no one run of perf "
+                "to join them to. Give one log for each run: perfkit report performance.txt run.log"
             )
         for number, (_, reported) in enumerate(self._logs):
             place = imported[number % len(imported)]

@@ -101,7 +101,9 @@ def _terms(record: Record, phase: Phase) -> list[tuple[tuple[str, str], float, f
             misleading = bool(meaning and meaning.misleading)
             if name.base in MISS_PAIRS and not (core and name.base in core.not_ratios):
                 attempts, label = MISS_PAIRS[name.base]
-                partners[f"rate of {meaning.counts}" if meaning and misleading else label] = (attempts, 1)
+                partners[
+                    (meaning.rate or f"rate of {meaning.counts}") if meaning and misleading else label
+                ] = (attempts, 1)
             partners["per 1,000 instructions"] = ("instructions", 1000)
         for label, (base, factor) in partners.items():
             if partner := sound.get(name._replace(base=base)):

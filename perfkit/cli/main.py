@@ -1,12 +1,12 @@
 """The `perfkit` command: it finds the subcommand, and turns errors into exit statuses."""
 
 import importlib
-import importlib.util
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import typer.core
 
 from perfkit._version import VERSION
 from perfkit.cli.console import say
@@ -25,6 +25,19 @@ COMMANDS = (
     "doctor",
     "list",
 )
+
+
+class _GroupedHelp(typer.core.TyperCommand):
+    """Plain help under the options' own headings. typer's boxed help leaves no room at 80 columns."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if parameter.param_type_name == "option" and (row := parameter.get_help_record(ctx)):
+                groups.setdefault(getattr(parameter, "rich_help_panel", None) or "Options", []).append(row)
+        for title, rows in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,13 +61,12 @@ def build_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        rich_markup_mode=None,  # plain help fits 80 columns, and loads far less on a board
+        rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_top)
     for name in arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS:
-        if importlib.util.find_spec(f"perfkit.cli.commands.{name}"):  # TEMPORARY
-            app.command(name)(importlib.import_module(f"perfkit.cli.commands.{name}").command)
+        app.command(name, cls=_GroupedHelp)(importlib.import_module(f"perfkit.cli.commands.{name}").command)
     return app
 
 

@@ -7,6 +7,7 @@ from perfkit.measure.progress import Observer, Progress
 from perfkit.render.text import printable
 
 _BAR_WIDTH = 16
+_FLEETING = ("probing", "fingerprint", "collecting")  # not worth a line of a log
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -27,7 +28,7 @@ class Display(Observer):
             return
         # In a long plan a line for each phase would bury the rest.
         phase = progress.phase if progress.total <= 3 else ""
-        if (progress.title, progress.done, phase) != self._last:
+        if phase not in _FLEETING and (progress.title, progress.done, phase) != self._last:
             self._last = (progress.title, progress.done, phase)
             self.notice(", ".join(filter(None, (f"{progress.title}{count}", phase, left))))
 

@@ -37,7 +37,7 @@ def import_records(output: Output, text: str, name: str) -> list[Record]:
         run = output.runs[number]
         counts = _counts(rows)
         digest.update(repr((number, cgroup, counts)).encode())
-        workload = (run.command or facts.get("command") or name) + (f" in cgroup {cgroup}" if cgroup else "")
+        workload = (facts.get("command") or run.command or name) + (f" in cgroup {cgroup}" if cgroup else "")
         failure = _failure(run, facts.get("status", ""))
         phase = Phase("total", seconds=_elapsed_s(run, rows), counts=counts)
         repeated = [f"The counts are perf's means over {run.repeats} runs."] if run.repeats else []

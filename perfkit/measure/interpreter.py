@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfkit.errors import PerfkitError
@@ -15,6 +16,7 @@ import os, sys
 sys.path[:] = [entry for entry in sys.path if entry]
 print("python %d.%d.%d" % sys.version_info[:3])
 import importlib.util
+print(*[name for name in sys.argv[1:] if importlib.util.find_spec(name) is None])
 spec = importlib.util.find_spec("torch")
 for top in (spec and spec.submodule_search_locations) or []:
     for folder in (top, top + "/lib"):
@@ -30,9 +32,10 @@ class Interpreter:
     path: str
     version: str
     torch_stamp: str  # empty without torch
+    absent: tuple[str, ...] = ()  # of the modules that were looked for
 
 
-def find_interpreter(python: str | None, env: dict[str, str]) -> Interpreter:
+def find_interpreter(python: str | None, env: dict[str, str], look_for: Sequence[str] = ()) -> Interpreter:
     path = os.path.expanduser(python or sys.executable)
     if os.path.isdir(path):
         path = os.path.join(path, "bin", "python")
@@ -42,7 +45,7 @@ def find_interpreter(python: str | None, env: dict[str, str]) -> Interpreter:
         raise PerfkitError(f"The interpreter {python} was not found, or is not executable. {advice}")
     try:
         done = subprocess.run(
-            [found, "-c", _LOOK],
+            [found, "-c", _LOOK, *look_for],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=env,
@@ -52,11 +55,11 @@ def find_interpreter(python: str | None, env: dict[str, str]) -> Interpreter:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise PerfkitError(f"The interpreter {found} does not run: {error}. {advice}") from None
     _, is_python, rest = done.stdout.decode(errors="replace").partition("python ")
-    version, _, torch_files = rest.partition("\n")
+    version, absent, torch_files = (rest + "\n\n").split("\n", 2)
     if not is_python or not version.replace(".", "").isdigit():
         said = done.stderr.decode(errors="replace").strip().splitlines()
         raise PerfkitError(f"{found} is not a working Python{': ' + said[-1] if said else ''}. {advice}")
     if tuple(map(int, version.split("."))) < _OLDEST:
         raise PerfkitError(f"{found} is Python {version}, which is too old. {advice}")
-    stamp = hashlib.sha256(torch_files.encode()).hexdigest()[:12] if torch_files else ""
-    return Interpreter(os.path.abspath(found), version, stamp)
+    stamp = hashlib.sha256(torch_files.encode()).hexdigest()[:12] if torch_files.strip() else ""
+    return Interpreter(os.path.abspath(found), version, stamp, tuple(absent.split()))

@@ -95,6 +95,9 @@ class Watch:
     def finish(self, ended: Exit | None, *, expected: bool) -> None:
         """`ended` is None for a shared worker that lives on. An `expected` exit with 0 is no failure."""
         self._output.drain()
+        if ended and -ended.code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) and not self.cut_short:
+            time.sleep(0.5)  # a shutdown signals every process, and ours may be yet to come
+            self._must_end()
         failure = self.cut_short or (self._failure(ended, expected) if ended else None)
         open_phase: dict[str, Any] = {}
         if ended:

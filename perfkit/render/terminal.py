@@ -71,10 +71,7 @@ def _draw(console: Console, block: Block, text: Callable[..., Text]) -> None:
         console.print(grid)
     elif isinstance(block, Findings):
         for finding in block.findings:
-            # A command to paste keeps its line: only the words around it are wrapped.
-            body = "\n".join(
-                _wrapped(line, console.width - 9) for line in text(finding.message).plain.split("\n")
-            )
+            body = _wrapped(text(finding.message).plain, console.width - 9)
             label = text(finding.severity.ljust(9), _SEVERITIES[finding.severity])
             console.print(Text.assemble(label, body.replace("\n", "\n" + " " * 9)), soft_wrap=True)
     elif isinstance(block, Table):
@@ -96,7 +93,8 @@ def _draw(console: Console, block: Block, text: Callable[..., Text]) -> None:
             grid.add_row(text(name, "dim"), text(value))
         console.print(grid)
     elif isinstance(block, Paragraph):
-        console.print(text(Cell(block.text, block.tone)))
+        body = _wrapped(text(block.text).plain, console.width)
+        console.print(text(Cell(body, block.tone)), soft_wrap=True)
     elif isinstance(block, Code):
         console.print(text(block.text), soft_wrap=True)
 
@@ -144,7 +142,12 @@ def _pages(rows: list[list[Text]], align: str, width: int) -> list[tuple[list[in
     return fitted
 
 
-def _wrapped(line: str, width: int) -> str:
+def _wrapped(text: str, width: int) -> str:
+    return "\n".join(_wrapped_line(line, width) for line in text.split("\n"))
+
+
+def _wrapped_line(line: str, width: int) -> str:
+    """A command to paste, in backticks or on an indented line, is not broken."""
     if line.startswith("  "):
         return line
     glued = re.sub(rf"`[^`]{{1,{max(1, width - 3)}}}`", lambda match: match[0].replace(" ", "\0"), line)

@@ -113,11 +113,17 @@ class _Job:
         self._phases.report(steps=loop.steps, timings=timings, calls=loop.calls)
 
     def _afterwards(self, workload: Workload, config: Config) -> None:
-        self._channel.ask("torch", build=describe_build())
+        described = self._describe_torch()
         if workload.afterwards and self._job["last_phase"] == "steady":
             self._extra("figures", {}, workload, config)
         for name, options in self._job["extras"].items():
             self._extra(name, options, workload, config)
+            described = described or self._describe_torch()  # doctor imports torch in a pass
+
+    def _describe_torch(self) -> bool:
+        build = describe_build()
+        self._channel.ask("torch", build=build)
+        return build is not None
 
     def _extra(
         self, name: str, options: dict[str, Any], workload: Workload, config: Config, outputs: Any = None

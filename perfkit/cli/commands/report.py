@@ -22,7 +22,7 @@ _OWN = group(
 @takes(_OWN, OUTPUT)
 def command(
     settings: Settings,
-    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH...]", show_default=False)] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", show_default=False)] = None,
 ) -> None:
     """Render records, reports, folders of them, or perf stat's own output.
 

@@ -25,7 +25,7 @@ _OWN = group(
 def command(
     settings: Settings,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="WORKLOAD | -- COMMAND...", show_default=False)
+        list[str] | None, typer.Argument(metavar="WORKLOAD | -- COMMAND", show_default=False)
     ] = None,
 ) -> None:
     """Measure a model or any command, and write its record and report.

@@ -1,9 +1,11 @@
 """The counts, with their ratios and what they really mean on this core."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from perfkit.analysis.counts import Total, judged, main_phase, ratios, totals
+from perfkit.analysis.findings import findings_of
 from perfkit.analysis.soundness import clock_seconds
 from perfkit.analysis.units import duration, figure, scaled
 from perfkit.record.events import TRAP_EVENTS, split_name
@@ -44,6 +46,7 @@ def _main(record: Record, phase: str, found: dict[str, Total]) -> list[Block]:
         beside[ratio.event].append(f"{ratio.text} {ratio.name}")
     rows: list[list[str | Cell]] = []
     absent = defaultdict(list)
+    named = set(re.findall(r"[\w/:=.-]*\w", " ".join(finding.seen for finding in findings_of(record))))
     for event, total in found.items():
         if total.value is None:
             absent[total.status].append(event)
@@ -52,7 +55,9 @@ def _main(record: Record, phase: str, found: dict[str, Total]) -> list[Block]:
             rows.append([event, _cell(total, total.per_step if phase == "steady" else total.value), remarks])
     blocks: list[Block] = [Table(["event", "count", ""], rows, "lrl")] if rows else []
     return blocks + [
-        Paragraph(f"{status.capitalize()}: {', '.join(events)}", "muted") for status, events in absent.items()
+        Paragraph(f"{status.capitalize()}: {', '.join(events)}", "muted")
+        for status, events in absent.items()
+        if not named.issuperset(events)  # or a finding has said it
     ]
 
 

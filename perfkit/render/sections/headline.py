@@ -19,7 +19,7 @@ def sections(record: Record) -> Iterator[Section]:
     figures = [*(_of_command if whole else _of_steps)(record, metrics), *_memory(metrics)]
     own = record.processes[0].figures if record.processes else {}
     blocks: list[Block] = [Headline(figures)] if figures else []
-    if own:
+    if own and record.case.kind != "load":  # a load has a section for them
         blocks.append(Facts([_own_figure(name, value) for name, value in own.items()]))
     if blocks:
         yield Section("", blocks)
