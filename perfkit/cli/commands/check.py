@@ -57,7 +57,7 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
             _finish(_run_both(case, other, options, settings), settings)
         if against:
             options["against"] = os.path.abspath(os.path.expanduser(against))
-            case = _as_in_reference(case, options["against"], against)
+            case = _as_in_reference(case, options["against"], settings)
     except Refused as error:
         raise PerfkitError(str(error)) from None
     _finish(_run(case, options, settings), settings)
@@ -139,12 +139,17 @@ def _require_saved_model(path: str) -> None:
         )
 
 
-def _identity(case: "Case") -> dict[str, str]:
+def _identity(case: "Case", settings: Settings) -> dict[str, str]:
     """What a reference says of its workload. Paths differ between machines, so a file goes by its name."""
     from perfkit.measure.prepare import resolve
+    from perfkit.worker.workloads.files import SAVED_SUFFIXES
 
     if case.workload.startswith("torchbench:"):  # its checkout may be on the board alone
         return {"workload": case.workload, "digest": case.workload, "source": "named"}
+    file = re.sub(r"(?<=\.py):\w+$", "", case.workload)
+    if settings["host"] and file.endswith((".py", *SAVED_SUFFIXES)) and not os.path.exists(file):  # likewise
+        kind = "script" if file.endswith(".py") else "saved"
+        return {"workload": os.path.basename(case.workload), "digest": "", "source": kind}
     source, _ = resolve(case)
     if source.origin == "file":
         return {"workload": os.path.basename(case.workload), "digest": source.digest, "source": source.kind}
@@ -153,11 +158,12 @@ def _identity(case: "Case") -> dict[str, str]:
     return {"workload": name, "digest": source.digest, "source": "script" if is_folder else "named"}
 
 
-def _as_in_reference(case: "Case", path: str, name: str) -> "Case":
+def _as_in_reference(case: "Case", path: str, settings: Settings) -> "Case":
     """Refuses another workload's reference while that is cheap, and takes the sizes that were not given."""
     from perfkit.worker.numerics.reference import for_another_workload, load
 
-    origin, identity = load(path).origin, _identity(case)
+    name = settings["against"]
+    origin, identity = load(path).origin, _identity(case, settings)
     if origin.source != identity["source"]:
         return case
     if origin.source == "named" and origin.workload != identity["workload"]:
@@ -180,7 +186,7 @@ def _run(case: "Case", options: dict[str, Any], settings: Settings) -> "Results"
     from perfkit.measure.plan import Plan
     from perfkit.measure.settings import make_method
 
-    method = make_method(settings, {"check": options | _identity(case)})
+    method = make_method(settings, {"check": options | _identity(case, settings)})
     inputs, outputs = ((options[name],) if name in options else () for name in ("against", "save"))
     method = dataclasses.replace(method, last_phase="first")
     return carry_out(Plan((case,), method, out_folder(settings), inputs=inputs, outputs=outputs), settings)
@@ -194,7 +200,7 @@ def _run_both(case: "Case", other: "Case", options: dict[str, Any], settings: Se
 
     if len(settings["host"] or ()) > 1:
         raise PerfkitError("Both halves of this check run on one machine. Give one --host.")
-    sources = {_identity(side)["source"] for side in (case, other)}
+    sources = {_identity(side, settings)["source"] for side in (case, other)}
     if case == other:
         say(f"--against {settings['against']} changes nothing: this checks only that two runs agree.")
     if sources == {"script"}:

@@ -86,8 +86,10 @@ def _origin(context: Context) -> Origin:
     import torch
 
     options, config, workload = context.options, context.config, context.workload
+    name = options["workload"]
     return Origin(
-        workload=options["workload"],
+        # On a board, a file's name has become its path there.
+        workload=os.path.basename(name) if os.path.isabs(name) else name,
         digest=options["digest"],
         source=options["source"],
         dtype=workload.dtype or config.dtype,

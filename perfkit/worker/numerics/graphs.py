@@ -24,7 +24,8 @@ def constants_of(module: Any) -> dict[str, torch.Tensor]:
     """A frozen module's weights, which have lost their names."""
     if not isinstance(module, torch.jit.ScriptModule):
         return {}
-    values = (node.output().toIValue() for node in module.graph.findAllNodes("prim::Constant"))
+    graph: Any = module.graph
+    values = (node.output().toIValue() for node in graph.findAllNodes("prim::Constant"))
     tensors = (value for value in values if isinstance(value, torch.Tensor))
     return {f"constant {number}": tensor for number, tensor in enumerate(tensors)}
 
@@ -85,7 +86,7 @@ def _visit_torchscript(module: Any, inputs: tuple[Any, ...], keep: Keep) -> None
     for copy in copies:
         graph.registerOutput(copy)
     graph.makeMultiOutputIntoTuple()
-    with torch.jit.optimized_execution(False):
+    with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
         values = torch._C._create_function_from_graph("layers", graph)(module._c, *inputs)
     for (name, (_, kind)), value in zip(last.items(), values):
         keep(name, kind, value)

@@ -15,7 +15,7 @@ OUTPUT = "(output)"  # the name of the model itself, among its layers
 @dataclass(frozen=True)
 class Origin:
     workload: str  # a file goes by its base name
-    digest: str  # of its definition
+    digest: str  # of its definition; empty when unknown
     source: str  # "named", "script" or "saved"
     dtype: str
     mode: str

@@ -22,7 +22,7 @@ def alone(actual: Reference) -> list[dict[str, Any]]:
 
 def require_same_workload(actual: Reference, expected: Reference, name: str) -> None:
     """Two files are one workload when they have one structure: a fix or a fault changes the text."""
-    if actual.origin.digest == expected.origin.digest:
+    if _same_definition(actual, expected):
         return
     ours, theirs = _weight_shapes(actual), _weight_shapes(expected)
     if actual.from_graph or expected.from_graph:  # saving may untie shared weights
@@ -57,6 +57,10 @@ def against(actual: Reference, expected: Reference, tolerance: float | None) -> 
         "different_weights": different[:_MOST_NAMED_WEIGHTS],
         "inputs": _inputs(actual, expected),
     }
+
+
+def _same_definition(actual: Reference, expected: Reference) -> bool:
+    return bool(actual.origin.digest) and actual.origin.digest == expected.origin.digest
 
 
 def _partners(actual: Reference, expected: Reference) -> dict[tuple[str, int], Call]:
@@ -120,7 +124,7 @@ def _weights(actual: Reference, expected: Reference) -> tuple[str, list[str]]:
         if different or all(name in pairs for name in parameters):
             return "different" if different else "same", different
     same = _same_digests(actual.weight_digests, expected.weight_digests)
-    if same is None and actual.origin.source == "saved" and actual.origin.digest == expected.origin.digest:
+    if same is None and actual.origin.source == "saved" and _same_definition(actual, expected):
         same = True
     if same is False and actual.from_graph != expected.from_graph:
         same = None  # the digest goes by order, which saving does not keep
