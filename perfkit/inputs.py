@@ -24,11 +24,11 @@ def load_records(
 ) -> list[Record]:
     """Each run once. `-` is standard input. `warn` hears of what was read only in part."""
     loader = _Loader(decimal, warn)
-    for path in map(os.fspath, paths):
+    for path in paths:
         if os.path.isdir(path):
             loader.add_folder(Path(path))
         else:
-            loader.add_file(path)
+            loader.add_file(os.fspath(path))
     return loader.finish()
 
 

@@ -110,15 +110,26 @@ install_project() {
       say "installing $TORCH_PIN, which takes a few minutes"
       pip_install "$TORCH_PIN" numpy || return
     fi
-    pip_install -e "$project${1:+[test]}"
+    # torch is left out: pip cannot see one that was built by hand, and would fetch another.
+    "$venv/bin/python" -c '
+import sys, tomllib
+project = tomllib.load(open(sys.argv[1], "rb"))["project"]
+wanted = project["dependencies"] + (project["optional-dependencies"]["test"] if sys.argv[2] else [])
+print(*(line for line in wanted if not line.startswith("torch")), sep="\n")
+' "$project/pyproject.toml" "${1:-}" >"$venv/requirements.txt"
+    pip_install -r "$venv/requirements.txt" && pip_install --no-deps -e "$project"
   fi
 }
 
-# set_up [MODULE...]: the modules are those that the tests need. A second call costs one checksum.
+# set_up [MODULE...]: the modules are those that the tests need. A second call is quick.
 set_up() {
   stamp=$venv/.ready${1:+-for-tests}
   wanted="$(cat "$project/pyproject.toml" "$project/wrappers/setup.sh" | cksum) $project"
-  [ -x "$venv/bin/perfkit" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && return
+  if [ -x "$venv/bin/perfkit" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
+    # For anyone else, perfkit itself says how to get a perf that has gone.
+    [ "$(id -u)" != 0 ] || ensure_perf
+    return
+  fi
   ensure_perf
   choose_python
   if on_board; then board_packages "$@"; fi

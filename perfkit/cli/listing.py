@@ -32,7 +32,8 @@ def list_models(settings: Settings) -> None:
     env = {**os.environ, **make_case("", settings).env}
     absent = find_interpreter(settings["python"], env, look_for=libraries).absent
     free = available_bytes()
-    rows, cells = [], []
+    rows = []
+    cells: list[list[str | Cell]] = []
     for entry in entries:
         missing = [name for name in entry.requires if name in absent]
         too_large = free is not None and entry.least_bytes > free

@@ -70,7 +70,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
     return app
 
 
-def _respelled(arguments: list[str]) -> list[str]:
+def respelled(arguments: list[str]) -> list[str]:
     """A command whose flags the parser cannot express may rewrite them first."""
     if not arguments or arguments[0] not in COMMANDS:
         return arguments
@@ -81,7 +81,7 @@ def _respelled(arguments: list[str]) -> list[str]:
 def main() -> None:
     signal.signal(signal.SIGHUP, lambda *_: None)  # a dropped terminal must not cost the report
     try:
-        arguments = _respelled(sys.argv[1:])
+        arguments = respelled(sys.argv[1:])
         build_app(arguments)(arguments, prog_name="perfkit")
     except PerfkitError as error:
         say(f"perfkit: {error}")

@@ -10,6 +10,9 @@ from perfkit.cli.options import Settings
 from perfkit.cli.running import out_folder
 from perfkit.errors import PerfkitError
 from perfkit.inputs import load_records
+from perfkit.measure.journal import FOLDER
+from perfkit.measure.recover import recover
+from perfkit.record.reading import OVERVIEW
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest, prepare_folder, save_record
 from perfkit.render.document import Document
@@ -26,7 +29,7 @@ def report(paths: list[str], settings: Settings) -> None:
             paths or ["-"], decimal=settings["decimal"], warn=lambda m: say(f"Warning: {m}")
         )
     elif out.is_dir():
-        records = load_records([out], warn=say)[-1:]
+        records = load_records([_latest(out)], warn=say)
     else:
         raise PerfkitError(f"There is no {out} folder here. Name a record, a report or perf's output.")
     if len(paths) == 1 and os.path.isdir(paths[0]) and not settings["out"] and os.access(paths[0], os.W_OK):
@@ -43,8 +46,18 @@ def report(paths: list[str], settings: Settings) -> None:
             ) from None
 
 
+def _latest(out: Path) -> Path:
+    """The last thing that was measured: one run, or a whole sweep."""
+    recovered = recover(out)
+    was_many = bool(list(out.glob(f"{FOLDER}/*"))) or (
+        not recovered and (out / "latest.html").resolve().name == OVERVIEW
+    )
+    return out if was_many or not (out / "latest.json").exists() else out / "latest.json"
+
+
 def _write(records: list[Record], document: Document, out: Path) -> Path:
-    if len(records) == 1:
+    # A half-done case of a sweep is only shown: as a file it would pass for that case's record.
+    if len(records) == 1 and not (out / FOLDER / records[0].run).exists():
         path = save_record(records[0], out)
         point_latest(path)
         return write_run_report(records[0], path)

@@ -40,6 +40,7 @@ def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> dict[str, An
         },
         "steady": {
             "steps": method.iterations,
+            "precise": True,
             "seconds": 0 if method.iterations else steady_s / passes,
             "least_steps": max(2, math.ceil(_LEAST_STEADY_STEPS / passes)),
             # Shared between the processes, so that `-r` does not swell the record.

@@ -168,7 +168,9 @@ def _counts(counting: Counting, phase: Phase, output: str) -> tuple[Count, ...]:
     for event in counting.events:
         if split_name(event.name).base == CLOCK_EVENT and event.status == "counted":
             if phase.seconds is not None:
-                counts.append(Count(event.name, round(phase.seconds * 1e9), unit="ns", running_pct=100.0))
+                counts.append(
+                    Count(event.name, round(phase.seconds * 1e9), "counted", "ns", 100.0, "user+kernel")
+                )
         elif event.name in members:
             counts.append(count_of(event, rows))
         elif event.status != "counted":

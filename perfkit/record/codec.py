@@ -72,7 +72,7 @@ def _decoder(kind: Any) -> _Decoder:
 
 
 def _dataclass_decoder(kind: Any) -> _Decoder:
-    decoders = {field.name: _decoder(field.type) for field in dataclasses.fields(kind)}
+    decoders = {field.name: _decoder(typing.cast(Any, field.type)) for field in dataclasses.fields(kind)}
 
     def decode_fields(data: Any) -> Any:
         if type(data) is not dict:

@@ -22,7 +22,8 @@ class Loop:
         estimate_s = max(step_estimate_s, 1e-8)
         expected = self._seconds / estimate_s if self._exact is None else self._exact
         self.expected_s = max(expected, self._least_steps if self._exact is None else 0) * estimate_s
-        for_clock = min(_SHORTEST_BLOCK_S / estimate_s, expected // 5)
+        # Warm-up has only the first step to go by, which may be nothing like the rest.
+        for_clock = min(_SHORTEST_BLOCK_S / estimate_s, expected // 100) if limits.get("precise") else 0
         for_room = 0 if self._exact is None else math.ceil(expected / self._most_timings)
         self.calls = max(1, int(for_clock), for_room)
         self.steps = 0

@@ -25,7 +25,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1]))
 
 from perfkit.analysis.counts import totals  # noqa: E402
-from perfkit.analysis.intervals import ratio_interval  # noqa: E402
+from perfkit.analysis.intervals import estimate  # noqa: E402
 from perfkit.analysis.metrics import metrics_of  # noqa: E402
 from perfkit.reports import read_record  # noqa: E402
 
@@ -69,7 +69,7 @@ def show(label, value, target=""):
 
 
 def interval(ours, theirs):
-    found = ratio_interval(theirs, ours)
+    found = estimate(theirs, ours)
     return f"{found.ratio:.3f} [{found.low:.3f}, {found.high:.3f}]"
 
 

@@ -21,7 +21,7 @@ from perfkit.render.formats import render
 from perfkit.render.report import document_of
 from perfkit.render.terminal import Screen, to_terminal
 
-PIECES = ["</script>", "<img src=x>", "<!--", "|", "\n", "\r", "`", "=1+1", "@you", '"', ",", "\x1b[2J", "[red]", "\\", "é", " "]  # fmt: skip
+PIECES = ["</script>", "<img src=x>", "<!--", "=1+1", "@you", "\x1b[2J", "[red]", *'|\n\r`",\\é ']
 awkward = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join)
 
 
@@ -116,7 +116,11 @@ def test_a_strangers_record_cannot_choose_where_it_is_written(perfkit, tmp_path)
 def test_no_name_home_or_secret_reaches_the_record_or_the_report(perfkit, model, tmp_path):
     home = tmp_path / "home-of-alice"
     home.mkdir()
-    source = "import os, socket\nraise OSError(f'alice@{socket.gethostname()} {__file__} {os.environ[\"HF_TOKEN\"]}')\ndef build(c): ..."
+    source = """
+        import os, socket
+        raise OSError(f"alice@{socket.gethostname()} {__file__} {os.environ['HF_TOKEN']}")
+        def build(config): ...
+    """
     env = {**os.environ, "HOME": str(home), "USER": "alice"}
     done = perfkit(
         "stat", model(source, "home-of-alice/m.py"), "--env", "HF_TOKEN=hf_s3cret", *QUICK, env=env

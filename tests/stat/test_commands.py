@@ -20,7 +20,8 @@ PyTorchObserver {{broken
 @needs_perf
 def test_children_are_counted_and_the_peak_is_the_commands_own(tmp_path):
     ballast = b"x" * (400 << 20)  # Linux would pass our own size on to a child
-    child = f"{sys.executable} -c \"import mmap; m = mmap.mmap(-1, 100 << 20); m.write(b'x' * (1 << 20)); m[::4096] = b'x' * 25600\"; true"
+    touch = "import mmap; mmap.mmap(-1, 100 << 20)[::4096] = bytes(25600)"
+    child = f"{sys.executable} -c '{touch}'; true"
     runs = api.stat(["sh", "-c", child], repeat=2, out=tmp_path)
     del ballast
     assert list(runs.phases.phase) == ["total", "total"]

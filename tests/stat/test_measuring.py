@@ -110,7 +110,8 @@ def test_a_plain_file_gets_its_settings_and_nothing_of_the_supervisor(model, per
         import importlib.util, os, sys
         def other(config):
             assert "torch" not in sys.modules and importlib.util.find_spec("typer") is None
-            assert (config.device, config.test, config.dtype, config.batch_size) == ("cpu", "train", "bf16", 3)
+            assert (config.device, config.test, config.dtype) == ("cpu", "train", "bf16")
+            assert config.batch_size == 3
             assert os.environ["OPENBLAS_NUM_THREADS"] == "1" and os.environ["A"] == "b=c"
             assert os.sched_getaffinity(0) == {int(os.environ["CPU"])}
             print("said by the workload")

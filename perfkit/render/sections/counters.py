@@ -26,7 +26,7 @@ def sections(record: Record) -> Iterator[Section]:
     by_phase = {name: counts for name in PHASES[:-1] if (counts := totals(record, name))}
     if by_phase:
         yield Section("Counts by phase", _by_phase(record, by_phase), brief=False, folded=bool(found))
-    scoped = [
+    scoped: list[list[str | Cell]] = [
         [count.scope, count.event, _cell(Total(count.event, count.status, unit=count.unit), count.value)]
         for process in record.processes
         for window in process.phases
