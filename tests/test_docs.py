@@ -1,0 +1,77 @@
+"""Every command line in the docs parses, and every fenced example runs."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer.main
+from running import needs_perf
+
+from perfkit.cli.main import COMMANDS, build_app, respelled
+
+PROJECT = Path(__file__).parents[1]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (PROJECT / "docs" / page).read_text())
+
+
+def parse(line):
+    words = respelled(shlex.split(re.split(r" [>|] ", line)[0], comments=True)[1:])
+    if not words[0].startswith("-"):
+        typer.main.get_command(build_app(words)).commands[words[0]].make_context(words[0], words[1:])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_command_lines_parse_and_links_lead_somewhere(page):
+    text = page.read_text()
+    for line in re.findall(rf"(?m)^(?:    |\$ )?(?:wrappers/)?(perfkit (?:{'|'.join(COMMANDS)})\b.*)$", text):
+        parse(line)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], anchor
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_commands_help_has_an_example_that_parses(name):
+    lines = re.findall(r"Example: (.*)", typer.main.get_command(build_app([name])).commands[name].help)
+    assert lines
+    for line in lines:
+        parse(line)
+
+
+def test_every_finding_code_is_documented():
+    documented = "".join(page.read_text() for page in PAGES)
+    rules = "".join(path.read_text() for path in (PROJECT / "perfkit" / "analysis").rglob("*.py"))
+    codes = set(re.findall(r'Finding\(\s*"([\w-]+)"', rules))
+    assert len(codes) > 20 and {code for code in codes if f"`{code}`" not in documented} == set()
+
+
+@pytest.mark.slow
+@needs_perf
+@pytest.mark.parametrize(
+    ("page", "language"), [("walkthrough.md", "sh"), ("commands.md", "sh"), ("python.md", "python")]
+)
+def test_the_examples_run(page, language, tmp_path):
+    script = "".join(examples(page, language))
+    assert "perfkit" in script
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shell = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+    done = subprocess.run(
+        [*shell, script],
+        cwd=tmp_path,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
