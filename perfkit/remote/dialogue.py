@@ -58,6 +58,10 @@ class Dialogue:
         return Outcome(tuple(self._shelf.received.values()), interrupted=True)
 
     def without_link(self, cause: str) -> Outcome:
+        if self.result and self.result["interrupted"]:
+            return self.failed(
+                "The run was stopped, and the board no longer answers. Run the same command again."
+            )
         if self.result and not self._shipment.outputs:
             self._observer.notice(
                 "The link dropped at the very end: the same command will collect this run again."

@@ -27,10 +27,7 @@ def require_torch(plan: Plan) -> None:
 
 def lacked_torch(record: Record) -> bool:
     """Whether a user's own file needs torch shows only when it runs."""
-    return record.failure is not None and any(
-        "No module named 'torch'" in text
-        for text in (record.failure.message, *(process.stderr_tail for process in record.processes))
-    )
+    return record.failure is not None and "has no torch" in record.failure.message
 
 
 def script_of(case: Case) -> str | None:

@@ -122,13 +122,14 @@ class Translation:
         workload = case.workload
         if case.kind in ("model", "load"):
             path = script_of(case) or workload
-            workload = self._moved(path) + workload.removeprefix(path)
-        return dataclasses.replace(
-            case, workload=workload, data=self._moved(case.data), options=self._moved(case.options)
-        )
+            workload = self._paths.get(path, path) + workload.removeprefix(path)
+        data = case.data and self._paths.get(case.data, case.data)
+        return dataclasses.replace(case, workload=workload, data=data, options=self._moved(case.options))
 
     def _moved(self, value: Any) -> Any:
-        return _each_text(value, lambda text: self._paths.get(text, text))
+        """Only what the plan lists as a file: an option may hold a workload's name just as a name."""
+        listed = (*self._typed.inputs, *self._typed.outputs)
+        return _each_text(value, lambda text: self._paths.get(text, text) if text in listed else text)
 
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -267,6 +267,17 @@ def test_torch_commands_run_there_and_their_files_travel_both_ways(perfkit, lab,
     assert "/jobs/" not in saved.stdout + checked.stdout + str(records())
 
 
+def test_a_file_to_load_is_sent_and_keeps_its_name(perfkit, lab, records, tmp_path):
+    import torch
+
+    lab.board()
+    torch.save({"weight": torch.ones(4)}, tmp_path / "my weights.pt")
+    there = ("--host", "board", *lab.options, "--python", sys.executable, "--threads", 1)
+    done = perfkit("load", "my weights.pt", "--iterations", 2, *there)
+    assert done.returncode == 0, done.stderr
+    assert {record["case"]["workload"] for record in records()} == {"my weights.pt"}
+
+
 def test_doctor_examines_a_board_that_has_no_torch(perfkit, lab):
     lab.board()
     done = perfkit("doctor", "--host", "board", *lab.options)

@@ -7,10 +7,10 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def refusal(perfkit, lab, held):
-    def run(workload="model.py", *options, host="board", status=2):
+    def run(workload="model.py", *options, host="board"):
         done = perfkit("stat", workload, "--host", host, *lab.options, *options)
-        assert done.returncode == status, done.stderr
-        assert "Traceback" not in done.stderr or status == 1
+        assert done.returncode == 2, done.stderr
+        assert "Traceback" not in done.stderr
         assert f"{host}: " in done.stderr
         return " ".join(done.stderr.split())
 
@@ -48,11 +48,13 @@ def test_no_python_and_an_old_one(lab, refusal, tmp_path):
     assert "--python may still name the older one" in said
 
 
-def test_no_torch_and_other_mistakes_that_only_the_board_can_see(lab, refusal, model):
+def test_no_torch_and_other_mistakes_that_only_the_board_can_see(perfkit, lab, refusal, model):
     lab.board()
     assert "There is no torch in" in refusal("BERT_tiny")
     model("import torch\ndef build(config): ...", "needs.py")
-    assert "board: The workload needs torch" in refusal("needs.py", status=1)
+    assert "board: This Python has no torch" in refusal("needs.py")
+    swept = perfkit("sweep", "needs.py", "--bs", "1,2", "--host", "board", *lab.options)
+    assert "board: The workload needs torch" in swept.stderr
     assert "/no/python was not found" in refusal("model.py", "--python", "/no/python")
     model("def build(:", "broken.py")
     assert "board: broken.py has a syntax error" in refusal("broken.py")
