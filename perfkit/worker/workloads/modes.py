@@ -97,8 +97,7 @@ def avoid_broken_fuser() -> None:
 
 
 def to_mobile(module: Any, inputs: tuple[Any, ...]) -> Any:
-    from torch.utils.mobile_optimizer import MobileOptimizerType, optimize_for_mobile
-
+    mobile = importlib.import_module("torch.utils.mobile_optimizer")
     if not torch._C._is_xnnpack_enabled():
         raise Unsupported(
             f"This build of torch {torch.__version__} has no XNNPACK, which --mode mobile needs. "
@@ -106,7 +105,8 @@ def to_mobile(module: Any, inputs: tuple[Any, ...]) -> Any:
         )
     # The optimiser's own folding of batch norm gives wrong answers for a traced convolution without a bias.
     # Freezing folds it correctly.
-    return optimize_for_mobile(to_torchscript(module, inputs), {MobileOptimizerType.CONV_BN_FUSION})
+    skipped = {mobile.MobileOptimizerType.CONV_BN_FUSION}
+    return mobile.optimize_for_mobile(to_torchscript(module, inputs), skipped)
 
 
 def to_program(module: Any, inputs: tuple[Any, ...]) -> Any:

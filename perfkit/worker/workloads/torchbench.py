@@ -57,7 +57,7 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
                 batch_size=config.batch_size or None,
                 extra_args=arguments,
             )
-        except (ImportError, FileNotFoundError) as error:
+        except (ImportError, OSError) as error:
             raise lacking(error) from error
         except (UserWarning, RuntimeError) as error:
             if isinstance(error, UserWarning) or "doesn't support `fx_int8`" in str(error):
