@@ -9,7 +9,7 @@ from perfkit.cli.console import say
 from perfkit.cli.options import MODEL, Settings
 from perfkit.cli.running import FAILED, INTERRUPTED, carry_out
 from perfkit.errors import PerfkitError
-from perfkit.measure.operator_plan import Choice, Selection, candidates, choice_of_call, select
+from perfkit.measure.operator_plan import Choice, Selection, candidates, choice_of_call, operator_plan, select
 from perfkit.measure.plan import Plan
 from perfkit.measure.settings import make_case
 from perfkit.record.case import Method
@@ -66,6 +66,8 @@ def _from_model(workload: str, selection: Selection, settings: Settings) -> Chos
         raise PerfkitError(
             "--from runs the model and then its calls, so it takes one --host and no --detach."
         )
+    # Refuse now what the calls cannot take, not after the model has run.
+    operator_plan([choice_of_call("aten.relu(floats(1))")], settings | dict.fromkeys(MODEL_SETTINGS), "")
     calls = _record_calls(workload, settings)
     for call in calls:
         if not call.text and call.share >= _WORTH_A_WORD:

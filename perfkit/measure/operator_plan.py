@@ -47,7 +47,7 @@ class Selection:
 def operator_case(test_name: str, settings: Mapping[str, Any]) -> Case:
     """The case of `op:TEST_NAME`, or `op:FILE.py:TEST_NAME`. `-t train` means the test's backward twin."""
     path, colon, name = test_name.rpartition(":")
-    options = {"file": os.path.abspath(path)} if colon else {}
+    options = {"file": _absolute(path)} if colon else {}
     direction = settings.get("test") or "eval"
     if direction not in ("eval", "train"):
         raise PerfkitError(f"--test {direction} is unknown. Use eval or train.")
@@ -83,7 +83,7 @@ def choice_of_call(call: str, name: str = "") -> Choice:
 def candidates(files: Sequence[str], selection: Selection) -> list[Choice]:
     """With files, ours stand beside theirs only when the selection asks for tests by name."""
     theirs: dict[str, Choice] = {}
-    for path in dict.fromkeys(map(os.path.abspath, files)):
+    for path in dict.fromkeys(map(_absolute, files)):
         with as_bad_input():
             tests = file_tests(path)
         for name, test in tests.items():
@@ -158,3 +158,8 @@ def as_bad_input() -> Iterator[None]:
         yield
     except Refused as error:
         raise PerfkitError(str(error)) from None
+
+
+def _absolute(path: str) -> str:
+    """A record spells the home folder `~`, and quotes it in the line that repeats the run."""
+    return os.path.abspath(os.path.expanduser(path))

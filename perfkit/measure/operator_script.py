@@ -5,6 +5,7 @@ import tokenize
 from perfkit.measure.operator_plan import Choice
 from perfkit.record.case import Case
 from perfkit.worker.workloads.operator import ALLOCATOR_PRIMER_BYTES
+from perfkit.worker.workloads.operators.definition import sets_its_dtype
 from perfkit.worker.workloads.shapes import TORCH_DTYPES
 
 MARK = "Written by `perfkit ops --script`"
@@ -35,10 +36,11 @@ def booleans(*shape, true=0.5, strides=None):
     return place(lambda size: torch.rand(size) < true, shape, strides)
 
 
-def adopt(value):
+def adopt(value, keep_dtype=False):
     if isinstance(value, torch.nn.Module):
         return value.to(device, dtype).train(backward).requires_grad_(backward)
     if isinstance(value, torch.Tensor):
+        value = value.to(dtype) if value.dtype == torch.float32 and not keep_dtype else value
         return value.to(device).requires_grad_(backward and value.is_floating_point())
     return value
 """
@@ -80,7 +82,10 @@ def script_of(choice: Choice, case: Case) -> str:
     inputs = [
         *(f"{name} = {value!r}" for name, value in test.sizes.items()),
         operator.setup.strip(),
-        *(f"{name} = adopt({expression})" for name, expression in operator.inputs.items()),
+        *(
+            f"{name} = adopt({expression}{', keep_dtype=True' if sets_its_dtype(expression) else ''})"
+            for name, expression in operator.inputs.items()
+        ),
     ]
     parts = [
         "\n".join(header),

@@ -56,7 +56,13 @@ def test_a_crash_is_recorded_and_the_rest_go_on_in_a_new_worker(ops, model, tmp_
     result = ops("--file", model(CRASHING))
 
     assert result.returncode == 1
-    assert [record.status for record in result.records.values()] == ["ok", "skipped", "failed", "failed", "ok"]
+    assert [record.status for record in result.records.values()] == [
+        "ok",
+        "skipped",
+        "failed",
+        "failed",
+        "ok",
+    ]
     assert result.records["illegal"].failure.signal == "SIGILL"
     assert "no_such_operator" in result.records["lacking"].failure.message
     *shared, fresh = (tmp_path / "pids").read_text().split()
@@ -78,11 +84,18 @@ def test_the_example_file_is_measured_and_its_records_say_how_to_repeat_them(ops
     assert metrics.steps == 5 * len(record.counting.passes)
     assert metrics.throughput == pytest.approx(4 * 16 * 256 * 128 / metrics.latency_s)
     assert per_step(record, "task-clock") > 0
-    again = perfkit(*shlex.split(record.reproduce)[1:], "--list_tests")
+    *words, path = shlex.split(record.reproduce)  # whose user name is scrubbed
+    again = perfkit(*words[1:], Path(path).name, "--list_tests")
     assert again.stdout == "swiglu_M16_N256_K128\n"
     table = perfkit("report", "reports").stdout
     assert "FLOP/s" in table
     assert "the loop's own" in " ".join(table.split())
+
+
+def test_a_device_that_no_test_can_use_is_an_error(ops):
+    result = ops("--operator", "relu_", "--device", "cuda:99")
+    assert result.returncode == 2
+    assert "cuda:99 is not available" in result.stderr
 
 
 def test_overhead_is_given_as_observer_lines(perfkit):

@@ -24,7 +24,9 @@ def native_calls(step):
 
 
 def test_forty_operators_have_both_short_and_long_tests():
-    by_tag = [{test.operator.name for test in TESTS.values() if tag in test.tags} for tag in ("short", "long")]
+    by_tag = [
+        {test.operator.name for test in TESTS.values() if tag in test.tags} for tag in ("short", "long")
+    ]
     assert by_tag[0] == by_tag[1]
     assert len(by_tag[0]) >= 40
 

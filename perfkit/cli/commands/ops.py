@@ -27,6 +27,7 @@ def command(settings: Settings) -> None:
     from perfkit.cli.operator_output import list_names, write_scripts
     from perfkit.cli.operator_source import MODEL_SETTINGS, choose
     from perfkit.cli.running import carry_out, conclude, out_folder
+    from perfkit.errors import PerfkitError
     from perfkit.measure.operator_plan import operator_plan
     from perfkit.measure.operator_reference import save_reference, with_check
     from perfkit.record.operator_check import check_of
@@ -50,6 +51,9 @@ def command(settings: Settings) -> None:
 
     results = carry_out(plan, settings)
     records = results.records
+    refusals = [r.failure.message for r in records if r.failure and r.failure.cause == "refused"]
+    if refusals and len(refusals) == len(records):  # no torch, or no such device
+        raise PerfkitError(refusals[0])
     failed = any(record.status in ("failed", "interrupted") for record in records)
     if checking and records:
         checks = [check for record in records if (check := check_of(record))]

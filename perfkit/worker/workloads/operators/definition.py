@@ -63,6 +63,11 @@ def tests_of(operator: Operator) -> Iterator[Test]:
             yield Test(operator, sizes, tags, backward=True)
 
 
+def sets_its_dtype(expression: str) -> bool:
+    """If not, an input that comes out as fp32 is given the case's dtype."""
+    return any(word in expression for word in ("dtype", ".float(", "float32"))
+
+
 def sized(names: str, short: Sequence[int], *long: Sequence[int]) -> dict[str, list[Sizes]]:
     """One size for the tag `short`, and the rest for `long`."""
     rows: list[Sizes] = [dict(zip(names.split(), row)) for row in (short, *long)]

@@ -16,7 +16,7 @@ from .. import portable
 from ..libraries import first_line
 from ..modes import avoid_broken_fuser
 from ..tensors import tensors_in
-from .definition import Test
+from .definition import Test, sets_its_dtype
 from .inputs import Makers
 
 _LACKS = re.compile(
@@ -104,7 +104,7 @@ class Instance:
             return (value.double() if self._makers.widened else value).requires_grad_(self.test.backward)
         if not isinstance(value, torch.Tensor):
             return value
-        if value.dtype == torch.float32 and not re.search(r"dtype|\.float\(|float32", expression):
+        if value.dtype == torch.float32 and not sets_its_dtype(expression):
             value = value.to(self._makers.dtype)
         value = value.to(self._makers.device)
         if not value.is_floating_point():
