@@ -161,13 +161,20 @@ def _own(node: Any, inputs: list[Any]) -> list[Any]:
     scope = getattr(node.parent and node.parent.extra_fields, "scope", None)
     if scope is None or scope.name != "TORCHSCRIPT_FUNCTION":
         return inputs
-    fitting = [count for count in _argument_counts(node.name) if count <= len(inputs)]
-    return inputs[len(inputs) - max(fitting) :] if fitting else inputs
+    tails = [(types, inputs[len(inputs) - len(types) :]) for types in _signatures(node.name)]
+    fitting = [tail for types, tail in tails if len(types) <= len(inputs) and all(map(_fits, types, tail))]
+    return max(fitting, key=len, default=inputs)
+
+
+def _fits(declared: str, item: Any) -> bool:
+    if hasattr(item, "sizes"):
+        return declared in ("Tensor", "Optional[Tensor]")
+    return item is None or declared != "Tensor"
 
 
 @functools.lru_cache(maxsize=None)
-def _argument_counts(name: str) -> set[int]:
-    return {len(schema.arguments) for schema in _overloads(name)}
+def _signatures(name: str) -> list[list[str]]:
+    return [[str(argument.type) for argument in schema.arguments] for schema in _overloads(name)]
 
 
 def _overloads(name: str) -> list[Any]:

@@ -1,0 +1,31 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from perfkit.reports import read_record
+
+QUICK = ("--warmup", 1, "--iterations", 5)
+
+
+@pytest.fixture
+def measure(perfkit, tmp_path):
+    """Runs the real command, and returns its record with what it printed."""
+
+    def run(command, workload, *options, threads=1):
+        done = perfkit(command, workload, "--threads", threads, *QUICK, *options)
+        assert done.returncode == 0, done.stderr
+        return read_record(tmp_path / "reports/latest.json"), done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def operator_passes():
+    """The operators pass on each step of operator_steps.py, all in one process, as torch is slow to load."""
+    program = Path(__file__).with_name("operator_steps.py")
+    done = subprocess.run([sys.executable, program], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)

@@ -1,0 +1,172 @@
+"""Each finding, on records of machines and faults that are not at hand."""
+
+from dataclasses import replace
+
+import pytest
+from records import make_record
+
+from perfkit.analysis.findings import findings_of
+from perfkit.analysis.roofline import roofline_of
+from perfkit.record.machine import Machine, Software, Torch
+from perfkit.record.run import Extra, Sample
+from perfkit.render.report import document_of
+from perfkit.render.terminal import Screen, to_terminal
+
+MIB = 2**20
+TUNED = ("libopenblas.so.0", "sgemm_kernel_HASWELL")
+GENERIC = ("libopenblas.so.0", "sgemm_kernel_RISCV64_GENERIC")
+SPIN = ("libgomp.so.1", "")
+
+
+def run(*, threads=1, samples=None, timings=None, machine=None, torch=None, counts=None, **extras):
+    record = make_record(
+        counts=counts,
+        machine=Machine(**{"cpus": 4, "usable_cpus": 4, "memory_bytes": 1024 * MIB, **(machine or {})}),
+        software=Software(torch=Torch("2.6.0", threads=threads, **(torch or {}))),
+        extras={name: Extra(data) for name, data in extras.items()},
+    )
+    (process,) = record.processes
+    *before, steady = process.phases
+    if timings:
+        steady = replace(steady, timings=tuple(timings), steps=len(timings), seconds=sum(timings))
+    return replace(record, processes=(replace(process, phases=(*before, steady), samples=samples),))
+
+
+def sampled(samples):
+    symbols = [{"library": library, "name": name, "samples": n} for (library, name), n in samples.items()]
+    return {"steps": 5, "seconds": 0.5, "symbols": symbols}
+
+
+def timed(name="aten::mm", seconds=0.095, beside=None, **fields):
+    entry = {"name": name, "calls": 1, "seconds": seconds, **fields}
+    return {"steps": 1, "step_s": 0.1, "entries": [entry], **(beside or {})}
+
+
+def roofs(*compute):
+    rates = [{"per_second": rate, "source": "probe", "independent": own} for rate, own in compute]
+    bandwidth = {"per_second": 10e9, "source": "memcpy", "independent": True}
+    return {"threads": 1, "bandwidth": bandwidth, "buffer_bytes": 128 * MIB, "compute": rates}
+
+
+def sensed(phase="steady", **series):
+    rows = zip(*series.values(), strict=True)
+    return tuple(
+        Sample(time_s, phase, **dict(zip(series, row, strict=True))) for time_s, row in enumerate(rows)
+    )
+
+
+def warnings_of(record):
+    return [finding for finding in findings_of(record) if finding.severity == "warning"]
+
+
+def codes_of(record):
+    return [finding.code for finding in warnings_of(record)]
+
+
+NARROW = [{"shape": [8, 8], "dtype": "bfloat16"}]
+CASES = {
+    "healthy": (run(kernels=sampled({TUNED: 90, SPIN: 10}), operators=timed(flops=1e9)), []),
+    "too few samples": (run(kernels=sampled({GENERIC: 9})), []),
+    "stripped OpenBLAS": (
+        run(kernels=sampled({("libopenblas.so.0", ""): 99}), torch={"blas_kernel": "RISCV64_GENERIC"}),
+        ["generic-blas-kernel"],
+    ),
+    "stripped libtorch in bf16": (
+        run(
+            kernels=sampled({("libtorch_cpu.so", ""): 99}),
+            operators=timed(flops=1e6, inputs=NARROW, beside={"onednn_enabled": False}),
+        ),
+        ["fallback-kernel"],
+    ),
+    "slow convolution": (
+        run(operators=timed(slow_path="aten::_slow_conv2d_forward", beside={"onednn_enabled": False})),
+        ["fallback-kernel"],
+    ),
+    "slow convolution by choice": (run(operators=timed(slow_path="aten::_slow_conv2d_forward")), []),
+    "scalar by instructions": (
+        run(
+            machine={"vector": "RVV"},
+            operators=timed(flops=1e8, counts={"instructions": 2e8}, beside={"events": ["instructions"]}),
+        ),
+        ["scalar-kernel"],
+    ),
+    "vector by instructions": (
+        run(
+            machine={"vector": "RVV"},
+            operators=timed(flops=1e8, counts={"instructions": 1e7}, beside={"events": ["instructions"]}),
+        ),
+        [],
+    ),
+    "spinning": (run(threads=4, kernels=sampled({SPIN: 70, TUNED: 30})), ["threads-spinning"]),
+    "spinning for a busy core": (
+        run(threads=4, kernels=sampled({SPIN: 70, TUNED: 30}), samples=sensed(others_cpu_s=[0, 2, 4])),
+        ["noisy-machine"],
+    ),
+    "spinning beside a fallback": (
+        run(threads=4, kernels=sampled({SPIN: 75, ("libtorch_cpu.so", "cpublas_gemm_impl"): 25})),
+        ["fallback-kernel", "threads-spinning"],
+    ),
+    "oversubscribed and noisy": (
+        run(threads=8, samples=sensed(others_cpu_s=[0, 3, 6])),
+        ["threads-oversubscribed", "noisy-machine"],
+    ),
+    "others on spare cores": (run(samples=sensed(others_cpu_s=[0, 1, 2])), []),
+    "many faults": (
+        run(counts={"page-faults": 5 * 30_000}, operators=timed(beside={"page_fault_s": 2e-6})),
+        ["page-faults"],
+    ),
+    "few faults": (
+        run(counts={"page-faults": 5 * 3_000}, operators=timed(beside={"page_fault_s": 2e-6})),
+        [],
+    ),
+    "streaming": (run(operators=timed(moved_bytes=8e8), roofline=roofs((1e11, True))), ["memory-bound"]),
+    "in cache": (run(operators=timed(moved_bytes=8e9), roofline=roofs((1e11, True))), []),
+    "far from memory's roof": (run(operators=timed(moved_bytes=1e8), roofline=roofs((1e11, True))), []),
+    "between operators": (run(operators=timed(seconds=0.01)), ["python-overhead"]),
+    "swapping": (run(samples=sensed(swapped_bytes=[0, 90 * MIB, 200 * MIB])), ["swapping"]),
+    "swapped before steady": (run(samples=sensed(swapped_bytes=[200 * MIB] * 3)), []),
+    "hot": (
+        run(samples=sensed(clock_mhz=[1500] * 3 + [750] * 3, temperature_c=[70, 75, 80, 85, 85, 85])),
+        ["throttling"],
+    ),
+    "governor": (run(samples=sensed(clock_mhz=[1500] * 3 + [750] * 3, temperature_c=[40] * 6)), []),
+    "still speeding up": (run(timings=[0.2 - 0.005 * n for n in range(24)]), ["warmup-unsettled"]),
+    "slow for half of the time": (run(timings=[0.5] * 8 + [0.1] * 40), ["warmup-unsettled"]),
+    "slowing down": (run(timings=[0.1 + 0.005 * n for n in range(24)]), ["warmup-unsettled"]),
+    "one slow step": (run(timings=[0.5] + [0.1] * 23), []),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_finding_needs_its_evidence(name):
+    record, expected = CASES[name]
+    assert [code for code in codes_of(record) if code != "generic-blas"] == expected
+    text = " ".join(to_terminal(document_of([record]), Screen()).split())
+    for finding in warnings_of(record):
+        assert finding.advice
+        assert " ".join(finding.seen.split()[:3]) in text
+
+
+@pytest.mark.parametrize(
+    ("vector", "advice"), [("RVV", "ZVL128B"), ("XTheadVector", "C910V"), ("", "no vector")]
+)
+def test_advice_on_a_generic_blas_suits_the_cpu(vector, advice):
+    record = run(
+        kernels=sampled({GENERIC: 80, ("python3", ""): 20}), machine={"arch": "riscv64", "vector": vector}
+    )
+    first = warnings_of(record)[0]
+    assert (first.code, first.share) == ("generic-blas-kernel", 0.8)
+    assert "sgemm_kernel_RISCV64_GENERIC" in first.seen
+    assert advice in first.advice
+
+
+def test_a_slow_blas_is_held_against_the_independent_roof():
+    operators = timed(seconds=0.1, flops=1e8, moved_bytes=1e6)
+    roofline = roofline_of(run(operators=operators, roofline=roofs((20e9, True), (1e9, False))))
+    assert (roofline.placed[0].roof, roofline.placed[0].of_roof) == ("compute", pytest.approx(0.05))
+
+
+def test_a_roof_from_torch_alone_says_so():
+    roofline = roofline_of(run(operators=timed(flops=1e8, moved_bytes=1e6), roofline=roofs((1e9, False))))
+    assert roofline.compute.source == "the best that torch reached"
+    assert roofline.placed[0].of_roof == pytest.approx(1)
