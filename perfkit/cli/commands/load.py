@@ -30,9 +30,13 @@ def command(
     """
     import dataclasses
 
+    from perfkit.analysis.findings.load import find
     from perfkit.cli.running import carry_out, conclude, out_folder
     from perfkit.measure.plan import Plan
     from perfkit.measure.settings import make_case, make_method
+    from perfkit.render.document import Findings, Section
+    from perfkit.render.report import document_of
+    from perfkit.render.sections.load import sections
 
     states = [state for text in settings["cache"] or () for state in text.split(",")]
     states += [state for state in ("cold", "warm") if settings[state]]
@@ -41,4 +45,16 @@ def command(
         for file in dict.fromkeys(files)
         for state in dict.fromkeys(states or ["warm"])
     )
-    conclude(carry_out(Plan(cases, make_method(settings), out_folder(settings)), settings), settings)
+    results = carry_out(Plan(cases, make_method(settings), out_folder(settings)), settings)
+    if len(results.records) < 2:
+        conclude(results, settings)
+    # An overview has only the later loads, and none of the warnings about the page cache.
+    document = document_of(results.records)
+    details = []
+    for record in results.records:
+        blocks = [block for section in sections(record) for block in section.blocks]
+        if findings := list(find(record)):
+            blocks.append(Findings(findings))
+        if blocks:
+            details.append(Section(f"Loading {record.case.workload}", blocks))
+    conclude(results, settings, dataclasses.replace(document, sections=[*document.sections, *details]))
