@@ -29,7 +29,7 @@ def kinds_of_core(pinned: set[int] | None) -> list[set[int]]:
 
 
 def watched_cpus() -> set[int]:
-    """The CPUs on which the NMI watchdog holds a counter."""
+    """The CPUs on which the NMI watchdog may hold a counter."""
     if setting("nmi_watchdog") != 1:
         return set()
     return _listed_in(SETTINGS / "watchdog_cpumask")

@@ -83,7 +83,7 @@ class Counting:
     at_once: int = 0  # the most hardware events that were seen to count together
     at_limit: bool = False  # a trial with more of them failed
     kinds_of_core: int = 1
-    watchdog: bool = False  # the NMI watchdog is on, and holds a counter
+    watchdog: bool = False  # the NMI watchdog is on, and may hold a counter
 
 
 @dataclass(frozen=True)

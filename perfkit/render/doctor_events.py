@@ -80,7 +80,8 @@ def counters_text(record: Record) -> str:
         parts.append(f"so {counted(len(counting.passes), 'pass')}")
     remarks = [
         f"{counting.kinds_of_core} kinds of core" if counting.kinds_of_core > 1 else "",
-        "the NMI watchdog holds one" if counting.watchdog else "",
+        # Elsewhere the same setting may be a watchdog that needs no counter.
+        "the NMI watchdog holds one" if counting.watchdog and record.machine.arch == "x86_64" else "",
         f"by the notes, {core.counters}" if core and core.counters and not core.emulated else "",
     ]
     return "; ".join([", ".join(parts), *filter(None, remarks)])

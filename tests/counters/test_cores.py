@@ -39,8 +39,14 @@ BOARDS = {
     "stranger": ("0x999", "0x1", "acme,board", "acme,core"),
 }
 EIGHT = {
-    "cache-references": 900, "cache-misses": 90, "branches": 800, "branch-misses": 8,
-    "L1-dcache-loads": 700, "L1-dcache-load-misses": 7, "LLC-loads": 60, "LLC-load-misses": 6,
+    "cache-references": 900,
+    "cache-misses": 90,
+    "branches": 800,
+    "branch-misses": 8,
+    "L1-dcache-loads": 700,
+    "L1-dcache-load-misses": 7,
+    "LLC-loads": 60,
+    "LLC-load-misses": 6,
 }
 
 
@@ -50,7 +56,7 @@ def machine(tmp_path):
         vendor, arch, compatible, cpu = BOARDS[board]
         id_lines = f"mvendorid\t: {vendor}\nmarchid\t\t: {arch}\nmimpid\t\t: 0x0\n" if ids else ""
         files = {
-            "cpuinfo": f"processor\t: 0\nhart\t\t: 1\nisa\t\t: rv64imafdc\nmmu\t\t: sv39\n{id_lines}\n".encode(),
+            "cpuinfo": f"processor\t: 0\nisa\t\t: rv64imafdc\nmmu\t\t: sv39\n{id_lines}\n".encode(),
             "device-tree/compatible": compatible.replace(" ", "\0").encode() + b"\0",
             "device-tree/cpus/cpu@0/compatible": b"acme,monitor\0riscv\0",
             "device-tree/cpus/cpu@1/compatible": cpu.encode() + b"\0riscv\0",

@@ -34,12 +34,20 @@ def find(record: Record) -> Iterator[Finding]:
         yield Finding("events-did-not-fit", "note", seen, advice)
 
 
+def _is_of_one_kind(event: str) -> bool:
+    return split_name(event).pmu.startswith(("cpu_", "armv"))
+
+
 def _no_counters(record: Record) -> Finding:
     subject = "The machine that made this file" if record.case.kind == "import" else "This machine"
     seen = f"{subject} has no hardware counters, so cycles, instructions and the like are not supported."
     advice = "Most virtual machines hide them; bare metal, or a VM with a virtual PMU, has them."
     if record.machine.arch.startswith("riscv"):
         advice = "They need CONFIG_RISCV_PMU_SBI in the kernel, and firmware with the SBI PMU extension."
+        if record.case.kind == "import" and any(event.privilege == "user" for event in events_of(record)):
+            advice = "Or the core refuses the `:u` that perf adds for an ordinary user: try it as root."
+    elif any(split_name(event.name).privilege == "user" for event in events_of(record)):
+        advice += "" if record.machine.arch else " A RISC-V core that refuses `:u` looks the same."
     return Finding("no-hardware-counters", "note", seen, f"Times and software events are sound. {advice}")
 
 
@@ -59,15 +67,20 @@ def _how_to_get(record: Record, missing: list[Event]) -> str:
     unexplained = [event for event in missing if is_hardware(event.name) and not event.reason]
     if not unexplained:
         return ""
-    if record.case.kind == "import" and any(event.status == "not counted" for event in missing):
+    maybe_riscv = machine.arch.startswith("riscv") or not machine.arch
+    if never_ran := [event for event in unexplained if event.status == "not counted"]:
+        if all(_is_of_one_kind(event.name) for event in never_ran):
+            return "The workload may never have run on that kind of core."
+        starved = " On RISC-V before about Linux 6.10, an unmapped event starves those after it."
         return (
-            "An event is not counted when it never gets a counter. On RISC-V before about Linux 6.10, one "
-            "that the firmware does not map also starves those after it; `perfkit stat` drops such events."
+            f"perf found no free counter in time.{starved if maybe_riscv else ''} "
+            "`perfkit stat` drops dead events, and counts the rest in passes."
         )
     if machine.core and machine.core.emulated:
         return "QEMU counts only cycles, instructions and TLB misses (`-e tlb`)."
     if not machine.arch.startswith("riscv"):
-        return "`perf list` shows what the machine counts."
+        mapped = " On RISC-V, that is what the device tree's riscv,pmu node maps." if maybe_riscv else ""
+        return f"`perf list` shows what the machine counts.{mapped}"
     if machine.pmu_node is None and machine.compatible:
         return "The device tree has no riscv,pmu node, from which the firmware learns how to count them."
     return (

@@ -49,10 +49,12 @@ def _partly_permitted(record: Record) -> Iterator[Finding]:
         )
         seen += " The other counts leave the kernel out." if unasked else ""
         yield Finding("counters-not-permitted", "warning", seen, permit_perf(record))
-    elif imported and unasked:
-        seen = f"The kernel is left out of {named(unasked)}: perf adds `:u` by itself for an ordinary user."
-        advice = "To count it too, run `sudo sysctl -w kernel.perf_event_paranoid=1` on that machine."
-        yield Finding("kernel-left-out", "note", seen, advice)
+    elif imported:
+        # perf would have added it to every one.
+        if unasked and all(event.privilege == "user" for event in counted_events(record) if event.hardware):
+            seen = "These counts leave the kernel out: perf adds `:u` by itself for an ordinary user."
+            advice = "To count it too, run `sudo sysctl -w kernel.perf_event_paranoid=1` on that machine."
+            yield Finding("kernel-left-out", "note", seen, advice)
     elif unasked or refused:
         lost = f", and {named(event.name for event in refused)} cannot be counted" if refused else ""
         seen = f"Counts leave the kernel out{_paranoid(record)}{lost}."

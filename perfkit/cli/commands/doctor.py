@@ -16,7 +16,7 @@ _OUT = group("Output", ("out", str, "--out", "DIR", "Keep the record and the rep
 # fmt: on
 
 
-@takes(PROCESS, _MEASURING, _OUT, FORMAT, ELSEWHERE, without=("plugin", "detach", "stop"))
+@takes(PROCESS, _MEASURING, _OUT, FORMAT, ELSEWHERE, without=("plugin",))
 def command(settings: Settings) -> None:
     """Say what this machine can count, and whether its torch suits its CPU.
 
@@ -30,7 +30,7 @@ def command(settings: Settings) -> None:
     from perfkit.measure.doctor_plan import doctor_plan
 
     with tempfile.TemporaryDirectory(prefix="perfkit-doctor-") as scratch:
-        results = carry_out(
-            doctor_plan(settings, out_folder(settings) if settings["out"] else scratch), settings
-        )
+        # Nobody is there to read a detached run's screen.
+        out = out_folder(settings) if settings["out"] or settings["detach"] else scratch
+        results = carry_out(doctor_plan(settings, out), settings)
     conclude(results, settings, failed=not results.records)
