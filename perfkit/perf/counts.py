@@ -22,9 +22,8 @@ def count_of(event: Event, rows: Sequence[Row]) -> Count:
     running_pct = min(100.0, round(sum(shares), 2))
     if len(counted) > 1 and sum(shares) > 100.5:
         # The same event on several devices at once, such as memory controllers.
-        total = sum(values)
-        value, running_pct = total, min(shares)
-    elif len(counted) > 1 and sum(shares):
+        value, running_pct = sum(values), min(shares)
+    elif len(counted) > 1 and sum(shares) > 0:
         # perf scales each kind of core up to the whole run, so their plain sum would be far too large.
         weighted = sum(scaled * share for scaled, share in zip(values, shares, strict=True))
         value = round(weighted / sum(shares))
