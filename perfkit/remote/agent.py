@@ -25,6 +25,12 @@ def serve(cache: str, core: str) -> None:
             wire.send("unwritable", folder=cache, cause=error.strerror)
 
 
+def _own_name() -> str:
+    from perfkit.measure.machine import describe, gather
+
+    return describe(gather(), None).host
+
+
 class _Agent:
     def __init__(self, cache: Path, core: Path, wire: Wire) -> None:
         self._cache = cache
@@ -41,21 +47,22 @@ class _Agent:
                 self._hand_over(supervisor, started)
                 return
             self._deliver(started)
-        self._wire.send("idle")
+        name = _own_name() if self._request["ask_name"] else ""
+        self._wire.send("idle", name=name)
         order = self._wire.receive()
         self._fetch_files(order["files"])
         # Nothing under the lock waits for the link, so a session that hangs cannot hold up the next.
         lock = os.open(self._core.parent, os.O_RDONLY)
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
-        started = self._job.read("started") or self._start(order)
+        started = self._job.read("started") or self._start(order, name)
         os.close(lock)
         if supervisor := knock(started["door"]):
             self._hand_over(supervisor, started)
 
     def _hand_over(self, supervisor: socket.socket, started: Message) -> None:
         """The supervisor gets this session's output, so that following it takes no process."""
-        self._wire.send("running", stamp=started["stamp"], token=started["door"])
+        self._wire.send("running", stamp=started["stamp"], token=started["door"], name=started["name"])
         seen = self._request["seen"] if self._request["token"] == started["door"] else 0
         greeting = json.dumps({"seen": seen, "stop": self._request["stop"]}).encode()
         with contextlib.suppress(OSError):  # it has just ended, as the next session will find
@@ -97,7 +104,7 @@ class _Agent:
                 self._wire.send("changed", digest=digest)
                 raise EOFError
 
-    def _start(self, order: Message) -> Message:
+    def _start(self, order: Message, name: str) -> Message:
         import subprocess
 
         from perfkit.remote.logind import logout_warning
@@ -114,8 +121,14 @@ class _Agent:
             (job.out / f"{stem}{KEPT}").write_text(text, encoding="utf-8")
         prune(self._cache, self._core)
         job.write("plan", order["plan"])
-        name, door = open_door()
-        started = {"door": name, "stamp": order["stamp"], "resume": order["resume"], "core": self._core.name}
+        token, door = open_door()
+        started = {
+            "door": token,
+            "name": name,
+            "stamp": order["stamp"],
+            "resume": order["resume"],
+            "core": self._core.name,
+        }
         with door, open(job.log, "wb") as log:
             job.write("started", started)
             subprocess.Popen(

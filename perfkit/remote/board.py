@@ -11,6 +11,7 @@ from perfkit.measure.execute import Outcome
 from perfkit.measure.progress import Observer
 from perfkit.remote.dialogue import Dialogue
 from perfkit.remote.finder import wanted_python
+from perfkit.remote.names import Names
 from perfkit.remote.shipment import Shipment
 from perfkit.remote.ssh import Link, ssh_command
 
@@ -19,10 +20,13 @@ _RETRY_S = 2.0
 
 
 class Board:
-    def __init__(self, host: str, shipment: Shipment, observer: Observer, *, stop: bool) -> None:
+    def __init__(
+        self, host: str, shipment: Shipment, names: Names, observer: Observer, *, stop: bool
+    ) -> None:
         self.host = host
-        self.dialogue = Dialogue(host, shipment, observer, stop=stop)
+        self.dialogue = Dialogue(host, shipment, names, observer, stop=stop)
         self._python = wanted_python(shipment.plan)
+        self._names = names
         self._observer = observer
         self._leaving = threading.Event()
         self._link: Link | None = None
@@ -39,6 +43,8 @@ class Board:
                 f"Cannot use {error.filename or 'the output folder'} on this machine: {error.strerror}. "
                 "The board keeps what it measured, and the same command collects it."
             )
+        finally:
+            self._names.tell(self.host)
 
     def leave(self) -> None:
         """Stop following, from another thread. The run goes on."""

@@ -16,6 +16,7 @@ from perfkit.measure.stop import Stop
 from perfkit.record.storage import prepare_folder
 from perfkit.remote.board import Board
 from perfkit.remote.finder import wanted_python
+from perfkit.remote.names import Names
 from perfkit.remote.shipment import Shipment
 from perfkit.remote.ssh import config_options
 
@@ -34,8 +35,8 @@ def execute_on_boards(
     _check(plan, hosts)
     shipment = Shipment(plan)
     prepare_folder(Path(plan.out))
-    news = _News(observer)
-    boards = [Board(host, shipment, _Relay(host, news), stop=stop) for host in hosts]
+    news, names = _News(observer), Names(hosts)
+    boards = [Board(host, shipment, names, _Relay(host, news), stop=stop) for host in hosts]
     with config_options(ssh_config) as options, Stop() as signalled, ThreadPoolExecutor(len(boards)) as pool:
         # Several prompts for passwords cannot share one terminal.
         batch = ["-oBatchMode=yes"] if len(boards) > 1 else []

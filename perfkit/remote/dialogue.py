@@ -10,6 +10,7 @@ from perfkit.measure.execute import Outcome
 from perfkit.measure.progress import Observer, Progress
 from perfkit.record.codec import decode, encode
 from perfkit.record.reading import records_in
+from perfkit.remote.names import Names
 from perfkit.remote.preflight import TORCH_ADVICE, lacked_torch
 from perfkit.remote.shelf import Shelf
 from perfkit.remote.shipment import Shipment, Translation
@@ -23,12 +24,15 @@ _LARGE_BYTES = 1 << 20
 class Dialogue:
     """Each kind of message has a method, `_on_KIND`. One that raises EOFError hangs up."""
 
-    def __init__(self, host: str, shipment: Shipment, observer: Observer, *, stop: bool) -> None:
+    def __init__(
+        self, host: str, shipment: Shipment, names: Names, observer: Observer, *, stop: bool
+    ) -> None:
         self.running = False  # as far as we know, the job is going on there
         self.result: Message | None = None  # heard from the supervisor, and not yet collected
         self.verdict: Outcome | None = None
         self._host = host
         self._shipment = shipment
+        self._names = names
         self._observer = observer
         self._stop = stop
         self._shelf = Shelf(Path(shipment.plan.out))
@@ -44,9 +48,19 @@ class Dialogue:
     def open(self, wire: Wire) -> None:
         job, have = self._shipment.job_name(self._host), list(self._shelf.received)
         with contextlib.suppress(EOFError):  # the board's next message says why it hung up
-            wire.send("join", job=job, stop=self._stop, have=have, token=self._token, seen=self._seen)
+            wire.send(
+                "join",
+                job=job,
+                stop=self._stop,
+                have=have,
+                token=self._token,
+                seen=self._seen,
+                ask_name=self._names.may_clash,
+            )
 
     def hear(self, message: Message, wire: Wire) -> None:
+        if "name" in message:
+            self._names.tell(self._host, message["name"])
         getattr(self, f"_on_{message['kind']}")(message, wire)
         self._seen = message.get("number", self._seen)
 
@@ -92,9 +106,15 @@ class Dialogue:
             again = "resumes" if plan.resume else "measures again"
             raise PerfkitError(f"The run was lost: the board may have restarted. The same command {again}.")
         self._idle_starts += 1
+        there = self._translation.plan
+        if label := self._names.label(self._host):
+            self._observer.notice(
+                f"Another of these boards has the same name, so this one's records say {label}."
+            )
+            there = dataclasses.replace(there, method=dataclasses.replace(there.method, label=label))
         wire.send(
             "start",
-            plan=encode(self._translation.plan),
+            plan=encode(there),
             resume=plan.resume,
             stamp=self._shipment.stamp,
             files=[

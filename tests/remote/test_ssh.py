@@ -208,6 +208,14 @@ def test_only_the_supervisor_and_perf_run_beside_the_workload_and_steady_is_sile
     assert "chatter" in run.said
 
 
+def test_a_session_that_is_not_sshds_own_child_follows_to_the_end(perfkit, lab, held, records, stat):
+    lab.board(first='sh -c "$SSH_ORIGINAL_COMMAND"; exit')
+    done = perfkit(*stat)
+    assert done.returncode == 0, done.stderr
+    assert "Lost touch" not in done.stderr
+    assert outcomes(records()) == [(1, "ok")]
+
+
 def test_boards_run_at_once_and_one_that_is_down_does_not_stop_them(start, lab, held, records):
     lab.board("ash")
     lab.board("elm")
@@ -218,6 +226,19 @@ def test_boards_run_at_once_and_one_that_is_down_does_not_stop_them(start, lab, 
     assert run.wait() == 1
     assert "oak: It is unreachable" in run.said
     assert outcomes(records()) == [(1, "ok"), (1, "ok")]
+
+
+def test_two_boards_that_describe_themselves_alike_get_a_column_each_and_resume(
+    perfkit, lab, held, records, sweep
+):
+    lab.board()
+    lab.board("elm")
+    for _ in range(2):
+        done = perfkit(*sweep, "--host", "elm")
+        assert done.returncode == 0, done.stderr
+        assert sorted(held.starts()) == [1, 1, 2, 2, 3, 3]
+    first, second = sorted({record["machine"]["host"] for record in records()})
+    assert second.removeprefix(first) in done.stdout
 
 
 def test_odd_names_paths_and_arguments_arrive_as_data(perfkit, lab, model, records, tmp_path):
