@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from perfkit.analysis.counts import totals
-from perfkit.analysis.intervals import Estimate, estimate
+from perfkit.analysis.intervals import Estimate, centre, estimate
 from perfkit.analysis.metrics import metrics_of, phase_seconds
 from perfkit.analysis.operators import operator_rows
 from perfkit.analysis.pools import Pool
@@ -18,7 +18,7 @@ _LEAST_OPERATOR_SHARE = 0.01  # of the longer step; a smaller move explains noth
 
 @dataclass(frozen=True)
 class Change:
-    """Medians. None: that side has no such figure."""
+    """None: that side has no such figure."""
 
     name: str
     a: float | None
@@ -61,7 +61,7 @@ def operator_changes(a: Pool, b: Pool) -> list[Change]:
 
 
 def _change(name: str, a: Sequence[float], b: Sequence[float], unit: str) -> Change:
-    ours, theirs = (statistics.median(values) if values else None for values in (a, b))
+    ours, theirs = centre(a), centre(b)
     if all(value > 0 for value in (*a, *b)):
         return Change(name, ours, theirs, unit, estimate(a, b))
     return Change(name, ours, theirs, unit, Estimate(theirs / ours if ours and theirs is not None else None))

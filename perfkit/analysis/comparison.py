@@ -9,7 +9,7 @@ from typing import Any
 
 from perfkit.analysis.differences import differences
 from perfkit.analysis.fingerprint import outputs_differ
-from perfkit.analysis.intervals import Estimate, Verdict, estimate
+from perfkit.analysis.intervals import Estimate, Verdict, centre, estimate
 from perfkit.analysis.pools import DIGEST, TORCH_BUILD, UNTIMED, Pool, label, newest, pools_of, varying
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
@@ -100,7 +100,7 @@ def row_of(pair: Pair) -> dict[str, Any]:
     }
     for side, pool in (("a", pair.a), ("b", pair.b)):
         row |= {
-            f"latency_{side}_s": pool.latency_s,
+            f"latency_{side}_s": centre(pool.latencies_s),
             f"processes_{side}": len(pool.latencies_s),
             f"status_{side}": pool.status,
             f"host_{side}": pool.record.machine.host,
@@ -125,6 +125,12 @@ def _match(a: Sequence[Pool], b: Sequence[Pool]) -> list[tuple[Pool, Pool]]:
     for side, pools in enumerate((a, b)):
         for pool in pools:
             groups[_values(pool, _PAIRED_BY)][side].append(pool)
+    # A run that died before it was built does not know the batch that its workload would have chosen.
+    for key, (ours, theirs) in groups.items():
+        if not ours and not any(pool.measured for pool in theirs):
+            alone = [group for other, group in groups.items() if other[:-1] == key[:-1] and not group[1]]
+            if len(alone) == 1:
+                alone[0][1].extend(theirs)
     return [couple for ours, theirs in groups.values() for couple in _match_settings(ours, theirs)]
 
 

@@ -30,6 +30,13 @@ class Estimate:
         return "slower" if self.low > 1 else "faster" if self.high < 1 else "inconclusive"
 
 
+def centre(values: Sequence[float]) -> float | None:
+    """A side's figure, such that b's over a's is the ratio. Counts may hold a 0, which has no logarithm."""
+    if not values:
+        return None
+    return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
+
+
 def estimate(a_s: Sequence[float], b_s: Sequence[float]) -> Estimate:
     """Each argument holds one median step for each process."""
     if not (a_s and b_s):

@@ -179,9 +179,10 @@ def _rows(
     for text, pool in group:
         cells[_shape(pool) if pool.measured else borrowed or (_shape(first)[0], "")][text] = pool
     case, workload = first.record.case, first.asked.get("workload", "")
+    batch_size = int(first.asked.get("batch_size", 0)) or None
     asked_size = " ".join(case.input_shape)
     return [
-        Row(workload, case.test, case.batch_size, size or asked_size, unit, tuple(map(row.get, columns)))
+        Row(workload, case.test, batch_size, size or asked_size, unit, tuple(map(row.get, columns)))
         for (size, unit), row in cells.items()
     ]
 

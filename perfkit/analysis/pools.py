@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from perfkit.analysis.metrics import median, step_seconds
 from perfkit.analysis.units import counted
 from perfkit.record.case import Case
-from perfkit.record.run import Process, Record, RunStatus
+from perfkit.record.run import Record, RunStatus
 
 Traits = dict[str, str]  # one that is not set is absent
 
 DIGEST, TORCH_BUILD = "workload digest", "torch build"
-UNTIMED = ("check", "export", "doctor")
+UNTIMED = ("check", "export", "doctor", "untimed")
 _CASE_TRAITS = tuple(
     field.name
     for field in dataclasses.fields(Case)
@@ -53,17 +53,13 @@ class Pool:
         return statistics.median(self.latencies_s) if self.latencies_s else None
 
     @property
-    def processes(self) -> list[Process]:
-        return [process for record in self.measured for process in record.processes if not process.failure]
-
-    @property
     def record(self) -> Record:
         """The newest run that has figures, or else the newest."""
         return (self.measured or self.records)[-1]
 
     @property
     def kind(self) -> str:
-        """Of workload; or `check` or `export`, for runs that timed no steps."""
+        """Of workload; or one of UNTIMED, for runs that timed no steps."""
         return self.asked["kind"]
 
     @property
@@ -74,8 +70,13 @@ class Pool:
 def pools_of(records: Iterable[Record]) -> list[Pool]:
     """In the order in which they were first measured, which for a sweep is the plan's."""
     groups: dict[object, tuple[Traits, Traits, list[Record]]] = {}
-    for record in sorted(each_once(records), key=lambda record: record.started):
+    ordered = sorted(each_once(records), key=lambda record: record.started)
+    batches = {(r.key, r.built.digest): r.case.batch_size for r in ordered if r.key and r.status == "ok"}
+    for record in ordered:
         asked, found = _asked(record), _found(record)
+        # A workload may choose its batch as it is built, so a run that died before that has only a default.
+        if record.status != "ok" and (batch_size := batches.get((record.key, record.built.digest))):
+            asked["batch_size"] = str(batch_size)
         key = (frozenset(asked.items()), frozenset(found.items()))
         groups.setdefault(key, (asked, found, []))[2].append(record)
     return [Pool(tuple(members), asked, found) for asked, found, members in groups.values()]
@@ -151,7 +152,8 @@ def _phrase(name: str, value: str | None) -> str:
 
 def _asked(record: Record) -> Traits:
     host = {"host": record.machine.host} if record.machine.host else {}
-    kind = next((name for name in UNTIMED if name in record.method.extras), record.case.kind)
+    plain_kind = record.case.kind if record.method.last_phase == "steady" else "untimed"
+    kind = next((name for name in UNTIMED if name in record.method.extras), plain_kind)
     return host | case_traits(record.case) | {"kind": kind}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from perfkit.analysis.comparison import Comparison, Pair, row_of
 from perfkit.analysis.differences import differences
-from perfkit.analysis.intervals import LEAST_PROCESSES, Estimate, processes_to_decide
+from perfkit.analysis.intervals import LEAST_PROCESSES, Estimate, centre, processes_to_decide
 from perfkit.analysis.pools import Pool, label, varying
 from perfkit.analysis.units import MISSING, counted, duration
 from perfkit.record.reproduce import command_line
@@ -94,7 +94,9 @@ def _word(pair: Pair) -> str:
 
 
 def _latency(pool: Pool) -> str:
-    return duration(pool.latency_s) if pool.measured else "no time" if pool.status == "ok" else pool.status
+    if pool.measured:
+        return duration(centre(pool.latencies_s))
+    return "no time" if pool.status == "ok" else pool.status
 
 
 def _interval(found: Estimate) -> str:
@@ -137,7 +139,7 @@ def _meaning(pair: Pair, equivalence_pct: float) -> str:
     if ratio is None:
         return "there is no ratio without a time from both sides."
     if pair.estimate.low is None:
-        return f"a verdict needs {LEAST_PROCESSES} processes a side, as steps in one process share its luck."
+        return f"a verdict needs at least {LEAST_PROCESSES} processes a side."
     if pair.verdict == "equivalent":
         return f"B is within ±{equivalence_pct:g}% of A."
     if pair.verdict == "inconclusive":

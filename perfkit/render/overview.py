@@ -178,7 +178,7 @@ def _scaling(pools: Sequence[Pool]) -> Iterator[Section]:
         for curve in curves(pools, over):
             lines[curve.workload, curve.unit].append(Line(curve.held or curve.workload, curve.points, "both"))
         charts: list[Block] = [
-            Chart(workload, words, unit, family[start : start + _LINES_PER_CHART], log_x=over == "batch_size")
+            Chart(workload, words, unit, family[start : start + _LINES_PER_CHART], log_x=True)
             for (workload, unit), family in lines.items()
             for start in range(0, len(family), _LINES_PER_CHART)
         ]

@@ -10,7 +10,7 @@ SLEEPER = """
     import os, time
 
     def build(config):
-        seconds = 0.05 * float(os.environ["FACTOR"])
+        seconds = 0.1 * float(os.environ["FACTOR"])
         return lambda: time.sleep(seconds)
 """
 QUICK = ("--warmup", "0", "--iterations", "5", "-e", "task-clock")
@@ -61,6 +61,7 @@ def test_it_names_the_operator_that_moved_and_a_changed_answer(perfkit, model):
                 return y.sort().values if os.environ["SORT"] == "1" else y
 
         def build(config):
+            torch.manual_seed(0)
             return Net(8, 512), (torch.randn(256, 8),)
     """)
     for flag in "01":

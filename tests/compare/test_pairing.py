@@ -140,3 +140,18 @@ def test_the_report_lists_what_else_differs_and_which_counters_moved():
         ["page-faults", "100", "300", "3.000", "up"],
     ):
         assert expected in lines
+
+
+def test_a_run_that_died_before_choosing_its_batch_still_meets_its_case():
+    def died(**fields):
+        return three("x", status="failed", processes=(Process(failure=Failure("exit", "no")),), **fields)
+
+    built = three("x", case={"batch_size": 256}, key="k", started=LATER)
+    assert [pair.broke for pair in compare([three("y"), built], [three("y"), died()]).pairs] == [False, True]
+    retried = compare([three("x")], [died(key="k"), built])
+    assert ([pair.broke for pair in retried.pairs], retried.only_b) == ([False], ())
+
+
+def test_the_ratio_is_that_of_the_latencies_shown():
+    (row,) = comparison_rows([make_record(latencies=(1, 1, 8))], [three(seconds=4)])
+    assert row["ratio"] == pytest.approx(row["latency_b_s"] / row["latency_a_s"]) == pytest.approx(2)

@@ -26,7 +26,7 @@ def _as_axis(option: Option) -> Option:
     if option.name in _AXIS_HELP:
         return dataclasses.replace(option, type=list[str], help=_AXIS_HELP[option.name])
     if option.type in (int, str):
-        return dataclasses.replace(option, type=list[str], metavar=f"{option.metavar},…")
+        return dataclasses.replace(option, type=list[str], metavar=f"{option.metavar},...")
     return option
 
 
