@@ -56,7 +56,7 @@ note_file() {
 
 # perf exits 0 when its child is killed, and changes its PATH. A shell in between mends both, and gives the
 # command its locale back: perf's own must be C.
-# shellcheck disable=SC2016  # the inner shell expands these
+# shellcheck disable=SC2016,SC2089  # the inner shell evaluates this
 COLLECT_RUN='PATH=$COLLECT_PATH
 if [ -n "$COLLECT_LC_ALL" ]; then LC_ALL=$COLLECT_LC_ALL; else unset LC_ALL; fi
 "$@"
@@ -64,6 +64,7 @@ status=$?
 echo "# perfkit status: $status" >>"$COLLECT_OUTPUT"
 exit $status'
 COLLECT_PATH=$PATH COLLECT_LC_ALL=${LC_ALL:-} COLLECT_OUTPUT=$output
+# shellcheck disable=SC2090
 export COLLECT_RUN COLLECT_PATH COLLECT_LC_ALL COLLECT_OUTPUT
 # shellcheck disable=SC2016
 LC_ALL=C "$perf" stat -e "$events" -o "$output" --append -- /bin/sh -c 'eval "$COLLECT_RUN"' sh "$@"
