@@ -52,7 +52,7 @@ def list_models(settings: Settings) -> None:
         here = Cell(lack, "muted") if lack else Cell("yes", "good")
         size = entry.input_size.replace(" tokens", " tok") or MISSING
         cells.append([entry.name, entry.origin, scaled(entry.parameters), size, entry.unit, here])
-    blocks: list[Block] = [Table(["name", "source", "size", "input", "unit", "runs here"], cells, "llrlll")]
+    blocks: list[Block] = [Table(["Name", "Source", "Size", "Input", "Unit", "Runs here"], cells, "llrlll")]
     # YOLOv5's licence keeps it out of any command of ours.
     if installable := [name for name in libraries if name in absent and name != "yolov5"]:
         blocks.append(Paragraph(f"To add the libraries:\n  {install_command(*installable)}"))
@@ -73,6 +73,6 @@ def list_operators(workload: str, settings: Settings) -> None:
     if not calls:
         raise PerfkitError(f"A step of {workload} called no torch operator, so there is nothing to list.")
     rows = [{"operator": name, "calls": calls[name]} for name in sorted(calls)]
-    table = Table(["operator", "calls"], [[name, scaled(calls[name])] for name in sorted(calls)])
+    table = Table(["Operator", "Calls"], [[name, scaled(calls[name])] for name in sorted(calls)])
     subtitle = f"{counted(len(calls), 'operator')} in one {record.case.test} step"
     show(Document(f"Operators of {workload}", subtitle, [Section("", [table])], rows=rows), settings)

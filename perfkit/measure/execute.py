@@ -18,10 +18,12 @@ from perfkit.measure.prepare import Prepared
 from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.replay import replay
 from perfkit.measure.resume import Earlier
+from perfkit.measure.settings import CASE_SETTINGS
 from perfkit.measure.stop import Stop
 from perfkit.measure.supervise import Worker
 from perfkit.measure.turns import machine_lock, turn
 from perfkit.measure.watch import Session
+from perfkit.record.reproduce import flag_words
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest, prepare_folder, save_record
 
@@ -114,9 +116,10 @@ class _Execution:
 
     def _measure(self, slot: _Slot, started: float) -> None:
         prepared = slot.prepared
+        title = self._title(prepared)
 
         def show(phase: str, left_s: float | None) -> None:
-            self._show(prepared.case.workload, phase, left_s, time.monotonic() - started)
+            self._show(title, phase, left_s, time.monotonic() - started)
 
         show("probing", None)
         session = Session(self._observer, self._stop, self._headers.probed(prepared)[0], show)
@@ -179,6 +182,19 @@ class _Execution:
             ) from None
         self._observer.notice(f"{problem} It is in {path} instead.")
         return path
+
+    def _title(self, prepared: Prepared) -> str:
+        """The workload, with the settings that tell it from its other cases."""
+        case = prepared.case
+        siblings = [
+            slot.prepared.case for slot in self._slots if slot.prepared.case.workload == case.workload
+        ]
+        varying = [
+            name for name in CASE_SETTINGS if any(getattr(c, name) != getattr(case, name) for c in siblings)
+        ]
+        return " ".join(
+            [case.workload, *(word for name in varying for word in flag_words(name, getattr(case, name)))]
+        )
 
     def _show(self, title: str, phase: str, left_s: float | None, process_s: float) -> None:
         repeat = self._plan.method.repeat

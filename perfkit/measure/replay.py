@@ -91,10 +91,10 @@ class _Replay:
 
     def _on_built(self, entry: Entry) -> None:
         fields = {name: entry[name] for name in ("unit", "items_per_step", "input_size", "parameters")}
-        case = self._record.case
+        decided = {name: entry[name] for name in ("batch_size", "dtype", "mode") if entry[name]}
         self._update(
             built=dataclasses.replace(self._record.built, **fields),
-            case=dataclasses.replace(case, batch_size=entry["batch_size"] or case.batch_size),
+            case=dataclasses.replace(self._record.case, **decided),
         )
 
     def _on_measured(self, _: Entry) -> None:

@@ -13,7 +13,7 @@ _NOT_FLAGS = {"workload", "kind", "command", "options", "extras", "last_phase"}
 def command_line(case: Case, method: Method) -> str:
     flags = [*_changed(case), *_changed(method)]
     for name, value in case.options.items():
-        flags += _flag(name, value)
+        flags += flag_words(name, value)
     if case.kind == "command":
         words = ["stat", *flags, "--", *case.command]
     elif case.kind == "operator":
@@ -37,11 +37,11 @@ def _changed(settings: Case | Method) -> list[str]:
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
         if field.name not in _NOT_FLAGS and value != field.default:
-            words += _flag(field.name, value)
+            words += flag_words(field.name, value)
     return words
 
 
-def _flag(name: str, value: Any) -> list[str]:
+def flag_words(name: str, value: Any) -> list[str]:
     flag = _SHORT_FLAGS.get(name, "--" + name.replace("_", "-"))
     if value is None or isinstance(value, bool):
         return [flag] if value else []

@@ -75,7 +75,7 @@ class _Job:
         return workload, config
 
     def _describe(self, workload: Workload) -> None:
-        fields = ("unit", "items_per_step", "batch_size", "input_size", "parameters")
+        fields = ("unit", "items_per_step", "batch_size", "input_size", "parameters", "dtype", "mode")
         self._channel.ask("built", **{name: getattr(workload, name) for name in fields})
 
     def _step(self, workload: Workload, config: Config) -> None:

@@ -34,7 +34,7 @@ def sections(record: Record) -> Iterator[Section]:
         if count.scope
     ]
     if scoped:
-        blocks: list[Block] = [Table(["where", "event", "count"], scoped[:_MOST_SCOPED_ROWS], "llr")]
+        blocks: list[Block] = [Table(["Where", "Event", "Count"], scoped[:_MOST_SCOPED_ROWS], "llr")]
         if len(scoped) > _MOST_SCOPED_ROWS:
             blocks.append(Paragraph(f"The record has all {len(scoped):,} rows.", "muted"))
         yield Section("Counts by CPU or thread", blocks, brief=False)
@@ -53,7 +53,7 @@ def _main(record: Record, phase: str, found: dict[str, Total]) -> list[Block]:
         else:
             remarks = ", ".join([*beside[event], *_remarks(record, total)])
             rows.append([event, _cell(total, total.per_step if phase == "steady" else total.value), remarks])
-    blocks: list[Block] = [Table(["event", "count", ""], rows, "lrl")] if rows else []
+    blocks: list[Block] = [Table(["Event", "Count", ""], rows, "lrl")] if rows else []
     return blocks + [
         Paragraph(f"{status.capitalize()}: {', '.join(events)}", "muted")
         for status, events in absent.items()
@@ -92,7 +92,7 @@ def _by_phase(record: Record, by_phase: dict[str, dict[str, Total]]) -> list[Blo
         ]
         for event in events
     ]
-    blocks: list[Block] = [Table(["event", *by_phase], rows)]
+    blocks: list[Block] = [Table(["Event", *by_phase], rows)]
     passes = record.counting.passes
     if len(passes) > 1:
         everywhere = set.intersection(*map(set, passes))

@@ -48,16 +48,16 @@ def _row(record: Record, name: str, longest_s: float) -> dict[str, str | Cell]:
 
     steps = median(sum(phase.steps or 0 for phase in members) for members in by_process if members)
     return {
-        "phase": name,
-        "time": Cell("not finished", "bad")
+        "Phase": name,
+        "Time": Cell("not finished", "bad")
         if seconds is None
         else Cell(duration(seconds), bar=seconds / (longest_s or 1)),
-        "steps": scaled(round(steps)) if steps else MISSING,
-        "peak memory": peak("peak_rss_bytes"),
-        "children": peak("children_rss_bytes"),
-        "device": peak("device_peak_bytes"),
+        "Steps": scaled(round(steps)) if steps else MISSING,
+        "Peak memory": peak("peak_rss_bytes"),
+        "Children": peak("children_rss_bytes"),
+        "Device": peak("device_peak_bytes"),
         "CPUs": found.get("CPUs used", MISSING),
-        "instructions": count("instructions"),
+        "Instructions": count("instructions"),
         "IPC": found.get("IPC", MISSING),
-        "page faults": count("page-faults"),
+        "Page faults": count("page-faults"),
     }

@@ -23,5 +23,5 @@ def sections(record: Record) -> Iterator[Section]:
         caveat = "These are the command's own claims. perfkit did not measure them."
         if any("first batch" in row[1] for row in rows):
             caveat += " TorchBench's time to first batch is its constructor's: no import and no batch."
-        table = Table(["form", "figure", "value"], rows[:_MOST_ROWS], "llr", brief_rows=12)
+        table = Table(["Form", "Figure", "Value"], rows[:_MOST_ROWS], "llr", brief_rows=12)
         yield Section("Printed by the command", [table, Paragraph(caveat, "muted")])
