@@ -53,6 +53,7 @@ TABLE = (
     ("", r"^(xnn_|pytorch_q8|pytorch_qnnp|nnp_|kai_)|fbgemm::|arm_compute::", TUNED_KERNEL),
     (r"^lib(sleef|mvec|XNNPACK|fbgemm|arm_compute)", "", TUNED_KERNEL),
     ("", r"^(__)?mem(cpy|move|set)|^_wordcopy", "memory copy"),
+    (r"^libc[.-]", "", "C library"),  # stripped, as it often is, this holds memcpy and memset
     (r"^(lib)?python|^libtorch_python", "", PYTHON),
     ("", r"^_?Py[A-Z_]|pybind11::", PYTHON),
     (r"^\[JIT\]|^perf-\d+\.map|^anon|^//anon", "", GENERATED),

@@ -40,7 +40,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Operators:
-    steps: int
+    steps: int  # times are those of the median one, and counts the mean
     step_s: float  # under the profiler
     entries: tuple[Operator, ...]
     stages: tuple[Part, ...] = ()

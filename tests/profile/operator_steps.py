@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import torch
 from torch import nn
@@ -66,6 +67,8 @@ def workloads():
     yield "fused_encoder", evaluating(encoder, torch.ones(2, 10, 16))
     yield "lstm", evaluating(nn.LSTM(6, 5), torch.ones(7, 2, 6))
     yield "matrix_vector", Workload(lambda: left @ vector)
+    sparse = left.to_sparse()
+    yield "sparse", Workload(lambda: (left @ right, torch.mm(sparse, right)))
     yield "scripted", evaluating(torch.jit.trace(Products(), (left, right)), left, right)
     yield "own_function", Workload(lambda: Doubling.apply(weight).sum().backward())
     yield "many_shapes", Workload(lambda: [torch.ones(n, 2) @ torch.ones(2, 3) for n in range(1, 601)])
@@ -80,6 +83,9 @@ def main():
         results[name] = operators.run(Context(workload, Config(), {"detail": True}, tuple, 0, TASK_CLOCK))
     results["brief"] = operators.run(Context(built["many_shapes"], Config(), {}, tuple, 0, TASK_CLOCK))
     results["dynamo_imported"] = "torch._dynamo" in sys.modules
+    queued = torch.ones(3, 3, device="meta")
+    waiting = Context(Workload(lambda: queued @ queued), Config("meta"), {}, lambda: time.sleep(0.05), 0, [])
+    results["accelerator"] = operators.run(waiting)
 
     from torch.utils.flop_counter import FlopCounterMode
 

@@ -34,11 +34,12 @@ def test_flops_inside_fused_and_scripted_operators_are_counted(operator_passes, 
     assert step_flops(record_of(operator_passes[name])) == 2 * multiply_adds
 
 
-def test_a_step_with_products_that_cannot_be_counted_has_no_flops():
-    known = {"name": "aten::mm", "calls": 1, "seconds": 1, "flops": 100}
-    opaque = {"name": "quantized::linear", "calls": 1, "seconds": 1, "uncounted": True}
-    assert step_flops(record_of({"steps": 1, "step_s": 2, "entries": [known]})) == 100
-    assert step_flops(record_of({"steps": 1, "step_s": 2, "entries": [known, opaque]})) is None
+def test_a_step_with_products_that_cannot_be_counted_has_no_flops(operator_passes):
+    assert step_flops(record_of(operator_passes["sparse"])) is None
+
+
+def test_an_accelerators_operator_is_timed_until_the_device_is_done(operator_passes):
+    assert row_of(operator_passes["accelerator"], "aten::mm")["seconds"] >= 0.05
 
 
 def test_the_pass_does_not_import_dynamo(operator_passes):

@@ -66,6 +66,7 @@ def test_a_perf_that_cannot_sample_costs_only_the_kernels(perfkit, model, tmp_pa
     [
         (["BERT_tiny", "--trace", "."], "is a folder"),
         (["BERT_tiny", "--trace", "model.py/trace.json"], "cannot write"),
+        (["model.py", "--trace", "model.py"], "overwrite the workload"),
         (["sleep 1"], "perfkit stat --"),
     ],
 )

@@ -36,7 +36,7 @@ def command(
             "`perfkit profile` needs steps to repeat, which a command does not have. Put the work in a "
             "model.py with build(config), or count the command with `perfkit stat -- COMMAND`."
         )
-    trace = None if settings["trace"] is None else _writable(settings["trace"])
+    trace = None if settings["trace"] is None else _writable(settings["trace"], workload)
     passes = {
         # Sampling comes first, while the process is still as the steady steps left it.
         "kernels": {},
@@ -55,11 +55,13 @@ def command(
     conclude(results, settings)
 
 
-def _writable(name: str) -> str:
+def _writable(name: str, workload: str) -> str:
     """A bad path is refused now, and not after the measuring."""
     path = os.path.abspath(os.path.expanduser(name))
     if os.path.isdir(path) or name.endswith(os.sep):
         raise PerfkitError(f"--trace needs a file, and {name or '.'} is a folder. Try --trace trace.json.")
+    if os.path.realpath(path) in map(os.path.realpath, (workload, workload.rpartition(":")[0])):
+        raise PerfkitError(f"--trace {name} would overwrite the workload. Try --trace trace.json.")
     existing = path
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)

@@ -13,7 +13,7 @@ from perfkit.analysis.operators import (
     step_flops,
 )
 from perfkit.analysis.roofline import instructions_event, instructions_per_flop
-from perfkit.analysis.units import MISSING, counted, duration, figure, memory, percent, scaled
+from perfkit.analysis.units import MISSING, duration, figure, memory, percent, scaled
 from perfkit.record.events import TRAP_EVENTS, split_name
 from perfkit.record.profile import Operator, Operators, Part, operators_of
 from perfkit.record.run import Record
@@ -85,9 +85,10 @@ def _remarks(record: Record, operators: Operators) -> Iterator[Block]:
     elif unknown := next((entry.name for entry in operators.entries if entry.uncounted), None):
         yield Paragraph(f"The step's FLOPs are not known, as there is no formula for {unknown}.")
     attributed = share_of(operators, operators.entries)
+    which = f"the median of {operators.steps} extra steps" if operators.steps > 1 else "one extra step"
     words = (
         f"{percent(attributed)} of the step is attributed to operators and {percent(1 - attributed)} is "
-        f"unattributed, over {counted(operators.steps, 'extra step')}."
+        f"unattributed, in {which}."
     )
     if latency_s:
         words += f" The pass's own cost: a step took {figure(operators.step_s / latency_s)}× the steady time"

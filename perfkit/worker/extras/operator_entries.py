@@ -38,15 +38,15 @@ def entries(tally: Tally, measured: Measured, steps: int, *, detail: bool, place
     kept += [_entry(keys, tally, measured, steps) for keys in merged.values()]
     result: dict[str, Any] = {"entries": kept}
     if detail and places:
-        result["stages"] = _rolled_up(tally, steps, lambda stage, module: stage)
-        result["module_types"] = _rolled_up(tally, steps, lambda stage, module: module.partition(" ")[0])
-        result["modules"] = _rolled_up(tally, steps, lambda stage, module: module.partition(" ")[2])
+        result["stages"] = _rolled_up(tally, lambda stage, module: stage)
+        result["module_types"] = _rolled_up(tally, lambda stage, module: module.partition(" ")[0])
+        result["modules"] = _rolled_up(tally, lambda stage, module: module.partition(" ")[2])
     return result
 
 
 def _entry(keys: list[Key], tally: Tally, measured: Measured, steps: int) -> dict[str, Any]:
     totals = [tally.operators[key] for key in keys]
-    entry = _figures(keys[0][0], totals, steps)
+    entry = _figures(keys[0][0], totals)
     if len(keys) == 1:
         shapes = keys[0][1]
         entry["shapes"] = ", ".join(str(list(shape)) for shape in shapes[:_MOST_SHAPES])
@@ -70,22 +70,22 @@ def _entry(keys: list[Key], tally: Tally, measured: Measured, steps: int) -> dic
     return {**entry, **{name: value for name, value in marks.items() if value}}
 
 
-def _rolled_up(tally: Tally, steps: int, label: Any) -> list[dict[str, Any]]:
+def _rolled_up(tally: Tally, label: Any) -> list[dict[str, Any]]:
     groups: dict[str, list[Total]] = {}
     for place, total in tally.places.items():
         groups.setdefault(label(*place)[:120], []).append(total)
-    rows = [_figures(name, totals, steps) for name, totals in groups.items() if name]
+    rows = [_figures(name, totals) for name, totals in groups.items() if name]
     return sorted(rows, key=lambda row: -row["seconds"])[:_MOST_MODULES]
 
 
-def _figures(name: str, totals: list[Total], steps: int) -> dict[str, Any]:
+def _figures(name: str, totals: list[Total]) -> dict[str, Any]:
     figures = {
         "name": name,
-        "calls": _per_step(sum(total.calls for total in totals), steps),
-        "seconds": float(f"{sum(total.nanoseconds for total in totals) / steps / 1e9:.4g}"),
+        "calls": sum(total.calls for total in totals),
+        "seconds": float(f"{sum(total.nanoseconds for total in totals) / 1e9:.4g}"),
     }
     if any(total.flops is not None for total in totals):
-        figures["flops"] = _per_step(sum(total.flops or 0 for total in totals), steps)
+        figures["flops"] = sum(total.flops or 0 for total in totals)
     return figures
 
 

@@ -47,12 +47,12 @@ class _Place(NamedTuple):
 
 
 class Tally:
-    def __init__(self, result: Any) -> None:
+    def __init__(self, result: Any, roots: list[Any]) -> None:
         self.operators: dict[Key, Total] = {}
         self.places: dict[_Place, Total] = {}
         self._events = {event.correlation_id(): event for event in result.events()}
         self._makers: dict[int, str] = {}  # the module that made each node of the autograd graph
-        for root in sorted(result.experimental_event_tree(), key=lambda node: node.start_time_ns):
+        for root in roots:
             self._visit(root, _Place())
 
     def _visit(self, node: Any, place: _Place) -> None:
@@ -101,7 +101,11 @@ class Tally:
             total.slow_path = name
         is_heavy = not counted and _holds_products(name)
         if is_heavy:
-            flops = flops_of(name, [i.sizes if hasattr(i, "sizes") else i for i in self._inputs(node)])
+            inputs = self._inputs(node)
+            if any("sparse" in str(tensor.layout) for tensor in _tensors(inputs)):
+                total.uncounted = True  # its shapes do not say how much of it is there
+                return None
+            flops = flops_of(name, [getattr(item, "sizes", item) for item in inputs])
         inside = [self._flops(child, total, counted=counted or flops is not None) for child in node.children]
         if any(part is not None for part in inside):
             return sum(part or 0 for part in inside)

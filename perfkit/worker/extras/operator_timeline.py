@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import time
 from typing import Any, Iterator
 
 import torch
@@ -13,10 +12,10 @@ import torch
 from . import Context
 
 MODULE_PREFIX = "module: "
+_STEP = "perfkit step"
 
 
-def record_steps(context: Context, steps: int) -> tuple[Any, float]:
-    """torch's result, and the seconds that the steps took."""
+def record_steps(context: Context, steps: int) -> Any:
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints a line at each stage
     autograd: Any = torch._C._autograd
     settings = torch.autograd.profiler.profile(record_shapes=True).config()
@@ -24,16 +23,27 @@ def record_steps(context: Context, steps: int) -> tuple[Any, float]:
     autograd._prepare_profiler(settings, activities)
     autograd._enable_profiler(settings, activities)
     try:
-        # The first event sets up this thread's buffers.
-        autograd._record_function_with_args_exit(autograd._record_function_with_args_enter("perfkit"))
-        started = time.perf_counter()
         for _ in range(steps):
+            mark = autograd._record_function_with_args_enter(_STEP)
             context.workload.step()
-        context.synchronize()
-        seconds = time.perf_counter() - started
+            context.synchronize()
+            autograd._record_function_with_args_exit(mark)
     finally:
         result = autograd._disable_profiler()
-    return result, seconds
+    return result
+
+
+def median_step(result: Any) -> tuple[list[Any], float]:
+    """The trees of events in one step, on any thread, and its seconds.
+
+    A mean over the steps would charge another process's turn on the CPU to whichever operator it fell in.
+    """
+    roots = result.experimental_event_tree()
+    steps = sorted((root for root in roots if root.name == _STEP), key=lambda root: root.duration_time_ns)
+    step = steps[(len(steps) - 1) // 2]
+    end_ns = step.start_time_ns + step.duration_time_ns
+    inside = [root for root in roots if step.start_time_ns <= root.start_time_ns <= end_ns]
+    return sorted(inside, key=lambda root: root.start_time_ns), step.duration_time_ns / 1e9
 
 
 @contextlib.contextmanager

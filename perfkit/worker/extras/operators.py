@@ -16,8 +16,8 @@ from typing import Any
 from ..counters import Counters
 from . import Context
 
-_ENOUGH_S = 0.1
-_MOST_STEPS = 10
+_ENOUGH_S = 0.25
+_MOST_STEPS = 9
 _FRESH_PAGES = 384  # too few for a huge page
 
 
@@ -30,9 +30,10 @@ def run(context: Context) -> dict[str, Any]:
     steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
     marking = detail and not compiled  # a hook would make dynamo compile again
     with operator_timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
-        result, seconds = operator_timeline.record_steps(context, steps)
-    tally = operator_tally.Tally(result)
-    summary: dict[str, Any] = {"steps": steps, "step_s": seconds / steps, "compiled": compiled}
+        result = operator_timeline.record_steps(context, steps)
+    roots, seconds = operator_timeline.median_step(result)
+    tally = operator_tally.Tally(result, roots)
+    summary: dict[str, Any] = {"steps": steps, "step_s": seconds, "compiled": compiled}
     summary["page_fault_s"] = min(filter(None, (_page_fault_s() for _ in range(3))), default=None)
     onednn = sys.modules["torch"].backends.mkldnn
     summary["onednn_enabled"] = bool(onednn.is_available() and onednn.enabled)
@@ -41,7 +42,7 @@ def run(context: Context) -> dict[str, Any]:
             operator_timeline.save_trace(result, context.options["trace"])
         except OSError as error:
             summary["trace_problem"] = error.strerror or str(error)
-    del result
+    del result, roots
 
     # On an accelerator the timeline has only the time to queue the work. Waiting for each call has it all.
     queued = context.config.device.partition(":")[0] != "cpu"
@@ -54,7 +55,7 @@ def run(context: Context) -> dict[str, Any]:
     if queued and measured.nanoseconds:
         summary["step_s"] = summary["counted_step_s"]
         for key, total in tally.operators.items():
-            total.nanoseconds = measured.nanoseconds.get(key, 0)
+            total.nanoseconds = measured.nanoseconds.get(key, 0) / steps
     summary["launches_only"] = queued and not measured.nanoseconds
     return {**summary, **operator_entries.entries(tally, measured, steps, detail=detail, places=not queued)}
 

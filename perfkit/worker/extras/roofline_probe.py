@@ -122,9 +122,9 @@ def _timed(work: Callable[[int], Any], threads: int, tries: int) -> _Tries:
 
 def _flops_per_second(code: bytes, threads: int) -> float:
     # Mapping a file makes Linux bring the instruction cache up to date, which a plain write would not.
-    fd = os.memfd_create("loop")
-    os.write(fd, code)
     libc = ctypes.CDLL(None)
+    fd = libc.memfd_create(b"loop", 0)  # conda's Python lacks os.memfd_create
+    os.write(fd, code)
     libc.mmap.restype = ctypes.c_ssize_t
     protection = mmap.PROT_READ | mmap.PROT_EXEC
     address = libc.mmap(None, ctypes.c_size_t(len(code)), protection, mmap.MAP_PRIVATE, fd, ctypes.c_long(0))
