@@ -9,7 +9,13 @@ from perfkit.inputs import load_records
 pytestmark = pytest.mark.board
 
 FIVE = "cycles,instructions,dTLB-load-misses,dTLB-store-misses,iTLB-load-misses"
-MODEL = "def build(config):\n    return lambda: sum(range(100_000))\n"
+# It allocates nothing: the cost of a loop that does varies by over 1% from one process to the next.
+MODEL = """
+import itertools
+
+def build(config):
+    return lambda: any(itertools.repeat(False, 500_000))
+"""
 
 
 def measure(board, options, user="root"):

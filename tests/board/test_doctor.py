@@ -1,4 +1,4 @@
-"""`doctor` on an emulated core that is like a U74, but has vectors."""
+"""`doctor` on an emulated core that is like a U74."""
 
 import json
 
@@ -22,19 +22,20 @@ def doctor(board, user, with_torch=False):
     python = "" if with_torch else "--python /host/bare-python"
     done = board.run(f"python3 -m perfkit doctor --format json {python}", user)
     assert done.returncode == 0, done.stderr
+    print(done.stdout)
     return {row["name"]: row for row in json.loads(done.stdout)}
 
 
 def test_root_and_an_ordinary_user_each_get_the_advice_that_works(board):
-    booted = board("rv64,pmu-mask=0x18,v=true,vlen=256")
+    booted = board("rv64,pmu-mask=0x18")
     (booted.folder / "bare-python").write_text('#!/bin/sh\nexec python3 -S "$@"\n')
     (booted.folder / "bare-python").chmod(0o755)
 
-    root = doctor(booted, "root", with_torch=True)
+    root = doctor(booted, "root")
     assert {root[event]["state"] for event in CHECKED} == {"checked"}
     assert root["Counters"]["detail"].startswith("2 programmable")
     assert root["branches"]["state"] == "not supported"
-    assert {"emulated", "vector-unused", "no-onednn", "no-quantized-engine"} <= root.keys()
+    assert "emulated" in root
     assert "sysctl" not in json.dumps(root)
 
     refused = doctor(booted, "user")
@@ -53,3 +54,9 @@ def test_root_and_an_ordinary_user_each_get_the_advice_that_works(board):
 
     booted.run("rm /usr/bin/perf")
     assert "`apt install linux-perf`" in doctor(booted, "root")["perf-missing"]["detail"]
+
+
+def test_debians_torch_is_held_against_a_core_with_vectors(board):
+    rows = doctor(board("rv64,v=true,vlen=256"), "root", with_torch=True)
+    assert {"vector-unused", "no-onednn", "no-quantized-engine"} <= rows.keys()
+    assert not {"generic-blas", "torch-broken", "torch-wrong"} & rows.keys()  # its OpenBLAS has RVV kernels
