@@ -48,7 +48,7 @@ def find(record: Record) -> Iterable[Finding]:
 
 
 def _seen(layer: Layer) -> str:
-    name = f"{layer.module} ({layer.type})" if layer.type else "The model's output"
+    name = f"Layer {layer.module} ({layer.type})" if layer.type else "The model's output"
     name += f", in its call {layer.call + 1}," if layer.call else ""
     if layer.problem == "shape":
         return f"{name} has another shape than in the reference."

@@ -46,8 +46,8 @@ def _facts(check: Check, record: Record) -> list[tuple[str, str]]:
         for name, state in (("Weights", check.weights), ("Inputs", check.inputs)):
             facts.append((name, "not compared" if state == "unknown" else state))
     if check.saved_bytes is not None:
-        path = record.method.extras.get("check", {}).get("save", "")
-        facts.append(("Saved", f"{path} ({memory(check.saved_bytes)})"))
+        name = str(record.method.extras.get("check", {}).get("save", "")).rpartition("/")[2]
+        facts.append(("Saved", f"{name} ({memory(check.saved_bytes)})"))
     return [*facts, ("Output's RMS", _number(check.layers[-1].rms))]
 
 
@@ -77,7 +77,13 @@ def _chart(check: Check) -> Chart:
     errors = [(i, max(layer.error, _LEAST_CHARTED)) for i, layer in numbered if layer.error is not None]
     limits = [(i, layer.tolerance) for i, layer in numbered if layer.tolerance]
     lines = [Line("error", errors, "both"), Line("tolerance", limits)]
-    return Chart("Error through the model", "layer, as they finish", "error / RMS", lines, log_y=True)
+    return Chart(
+        "Error through the model",
+        "layer, as they finish",
+        "error / RMS; 0 is drawn at 1e-9",
+        lines,
+        log_y=True,
+    )
 
 
 def _number(value: float | None) -> str:

@@ -19,7 +19,7 @@ def sections(record: Record) -> Iterable[Section]:
         yield Section("Export", [Paragraph(f"Nothing was saved. {cause}", "bad")])
         return
     facts = [
-        ("File", str(record.method.extras.get("export", {}).get("path", ""))),
+        ("File", str(record.method.extras.get("export", {}).get("path", "")).rpartition("/")[2]),
         ("Holds", export.format),
         ("Size", memory(export.size_bytes)),
         ("Made in", duration(extra.seconds)),

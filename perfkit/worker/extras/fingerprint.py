@@ -21,7 +21,7 @@ def run(context: Context) -> dict[str, Any]:
     torch = sys.modules.get("torch")
     if torch is None or context.config.test != "eval":
         return {}
-    from ..numerics.difference import tolerance_for
+    from ..numerics.difference import FINGERPRINT_TOLERANCES, tolerance_for
     from ..numerics.digests import weights_of
     from ..numerics.summarise import dtype_name
     from ..workloads.tensors import tensors_in
@@ -33,7 +33,9 @@ def run(context: Context) -> dict[str, Any]:
         return {}
     return {
         "outputs": [_output(tensor) for tensor in outputs],
-        "tolerance": tolerance_for(workload.dtype or context.config.dtype, *map(dtype_name, outputs)),
+        "tolerance": tolerance_for(
+            workload.dtype or context.config.dtype, *map(dtype_name, outputs), table=FINGERPRINT_TOLERANCES
+        ),
         "weights": _digests(list(weights_of(workload.module).values())),
         "inputs": _digests(list(tensors_in(workload.inputs))),
         "seed": str(torch.initial_seed()),  # drawn afresh in each process, unless the workload sets it

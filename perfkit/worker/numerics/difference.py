@@ -9,7 +9,9 @@ from .summary import Summary
 # The largest error, over the tensor's RMS, that rounding builds up through a whole model, with a margin.
 # tests/benchmarks/check_margins.py measures it.
 TOLERANCES = {"fp32": 1e-3, "fp16": 0.05, "bf16": 0.3, "int8": 0.6}
-# The same through one operator.
+# A fingerprint sees the outputs alone, where a layer's error has been diluted.
+FINGERPRINT_TOLERANCES = {**TOLERANCES, "fp32": 2e-4}
+# What rounding does in one operator.
 OPERATOR_TOLERANCES = {"fp32": 2e-4, "fp16": 0.01, "bf16": 0.06, "int8": 0.15}
 
 _EPSILON = {"fp16": 2.0**-10, "bf16": 2.0**-7}
