@@ -8,6 +8,7 @@ The step and the loop are the worker's own; torch's timer gets the bare statemen
 
 import argparse
 import statistics
+import time
 
 import torch
 from torch.utils.benchmark import Timer
@@ -24,27 +25,38 @@ NAMES = (
     *("softmax_M128_N256", "matmul_M128_N128_K128", "conv2d_N1_C16_K16_H28"),
 )
 TARGET, FLOOR_S = 0.05, 2e-6
-WINDOW_S = 0.002  # shorter than a time slice, so that a busy machine spoils few windows
+STEADY = {"steps": None, "seconds": 0.02, "least_steps": 5, "most_timings": 2000, "precise": True}
+WARMUP_ROUNDS = 2
+LEAST_CALLS = 5
 
 
-def ours(step, estimate_s):
-    loop = Loop({"steps": None, "seconds": WINDOW_S, "least_steps": 5, "most_timings": 2000}, estimate_s)
+def run_loop(step, estimate_s):
+    loop = Loop(STEADY, estimate_s)
     loop.run(step, None)
-    return statistics.median(loop.timings())
+    return loop
 
 
 def compare(test, rounds):
+    """Both sides give the median of short blocks, as a longer block meets more noise."""
     instance = instantiate(test, Config())
-    step, timer = instance.step(), Timer(test.operator.call, globals=instance.names)
-    estimate_s = ours(step, ours(step, 1e-3))
-    calls = max(5, int(WINDOW_S / estimate_s))
-    pairs = [(ours(step, estimate_s), timer.timeit(calls).median) for _ in range(rounds)]
+    # torch's default clock asks for an accelerator at each reading, which only its long blocks can hide.
+    timer = Timer(test.operator.call, globals=instance.names, timer=time.perf_counter)
+    step = instance.step()
+    ours_s, pairs = 1e-3, []
+    for _ in range(WARMUP_ROUNDS + rounds):
+        loop = run_loop(step, ours_s)
+        ours_s = statistics.median(loop.timings())
+        # One block of `blocked_autorange`. The public `timeit` resizes the thread pools around each.
+        calls = max(loop.calls, LEAST_CALLS)
+        blocks = [timer._timeit(calls) / calls for _ in range(max(5, loop.steps // calls))]
+        pairs.append((ours_s, statistics.median(blocks)))
+    del pairs[:WARMUP_ROUNDS]
     return [statistics.median(column) for column in (*zip(*pairs, strict=True), [a / b for a, b in pairs])]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=50)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     small = [Test(parse_call(f"aten.add.Tensor(floats({n}), floats({n}))"), {"N": n}, ()) for n in (16, 4096)]
