@@ -31,6 +31,9 @@ def kernel_rows(record: Record) -> list[dict[str, Any]]:
 def classed_kernels(record: Record) -> list[Kernel]:
     kernels = kernels_of(record)
     sampled = [symbol for symbol in kernels.symbols if symbol.samples > 0] if kernels else []
+    if kernels and kernels.user_only and (unsampled := round(kernels.system_s * kernels.hertz)) > 0:
+        # Without Linux's time, a sliver of the step could pass for all of it.
+        sampled.append(Symbol("[kernel]", "(not sampled)", unsampled))
     total = sum(symbol.samples for symbol in sampled)
     return [
         Kernel(each.library, each.name or UNNAMED, _kind(record, each), each.samples / total, each.samples)

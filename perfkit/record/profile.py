@@ -70,6 +70,7 @@ class Kernels:
     symbols: tuple[Symbol, ...]
     user_s: float = 0  # likewise, by the kernel's accounting
     system_s: float = 0
+    hertz: int = 0
     user_only: bool = False  # perf was not allowed to sample Linux itself
 
 

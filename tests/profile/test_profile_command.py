@@ -61,6 +61,25 @@ def test_a_perf_that_cannot_sample_costs_only_the_kernels(perfkit, model, tmp_pa
     assert "no timer" in " ".join(done.stdout.split())
 
 
+def test_a_step_that_fails_in_a_pass_costs_only_that_pass(measure, model):
+    source = """
+        import torch
+
+        def step():
+            if torch.autograd._profiler_enabled():
+                raise ValueError("not under a profiler")
+            return torch.ones(64, 64).sum()
+
+        def build(config):
+            return step
+    """
+    record, _ = measure("profile", model(source), "--min-time", 0.5)
+    assert "not under a profiler" in record.extras["operators"].error
+    assert record.status == "ok"
+    assert kernel_rows(record)
+    assert roofline_of(record).placed == []
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

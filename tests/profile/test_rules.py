@@ -97,6 +97,11 @@ CASES = {
         ),
         [],
     ),
+    "Python's sliver of unsampled time": (
+        run(kernels=sampled({("python3", ""): 50}) | {"user_only": True, "hertz": 500, "system_s": 0.9}),
+        [],
+    ),
+    "many faults of unknown cost": (run(counts={"page-faults": 5 * 30_000}), ["page-faults"]),
     "spinning": (run(threads=4, kernels=sampled({SPIN: 70, TUNED: 30})), ["threads-spinning"]),
     "spinning for a busy core": (
         run(threads=4, kernels=sampled({SPIN: 70, TUNED: 30}), samples=sensed(others_cpu_s=[0, 2, 4])),

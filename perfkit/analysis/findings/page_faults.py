@@ -12,9 +12,10 @@ from perfkit.record.run import Record
 
 _LEAST_FAULTS = 100
 _LEAST_SHARE = 0.25
-_LEAST_CPU_S = 0.2  # Linux splits user from system time by ticks of up to 10 ms
+_LEAST_FLOOR = 0.1  # for a share that assumes the cheapest faults
+_LEAST_CPU_S = 0.1  # Linux splits user from system time by ticks of up to 10 ms
 _CHEAPEST_FAULT_S = 0.5e-6
-_DEAREST_OVER_MEASURED = 3
+_DEAREST_FAULT_S = 10e-6
 _ADVICE = (
     "Reuse buffers across steps. If the allocator is handing memory back to Linux, try --env "
     "MALLOC_TRIM_THRESHOLD_=4000000000 --env MALLOC_MMAP_MAX_=0, "
@@ -27,7 +28,7 @@ def find(record: Record) -> Iterator[Finding]:
     if record.case.kind != "model" or not faults or faults < _LEAST_FAULTS or not latency_s:
         return
     share, basis = _at_stake(record, faults, latency_s * (cpus_used(record) or 1))
-    if share < _LEAST_SHARE:
+    if not basis:
         return
     seen = f"Each steady step takes {figure(faults)} page faults, {basis}."
     operators = operators_of(record)
@@ -39,20 +40,18 @@ def find(record: Record) -> Iterator[Finding]:
 
 
 def _at_stake(record: Record, faults: float, cpu_s: float) -> tuple[float, str]:
+    """The share of the CPU time, and what it rests on. No words when it is too small to matter."""
     operators, kernels = operators_of(record), kernels_of(record)
     fault_s = operators.page_fault_s if operators else None
-    estimate = min(faults * (fault_s or _CHEAPEST_FAULT_S) / cpu_s, 1)
+    share, least = min(faults * (fault_s or _CHEAPEST_FAULT_S) / cpu_s, 1), _LEAST_SHARE
     if kernels and kernels.user_s + kernels.system_s >= _LEAST_CPU_S:
         in_linux = kernels.system_s / (kernels.user_s + kernels.system_s)
         # Linux's time may have other causes, so the faults must be able to account for it.
-        share = min(in_linux, estimate * _DEAREST_OVER_MEASURED)
-        return share, f"and {percent(in_linux)} of the CPU time is spent in Linux"
-    if fault_s:
-        return (
-            estimate,
-            f"about {percent(estimate)} of its CPU time at the {duration(fault_s)} that one costs here",
-        )
-    return (
-        estimate,
-        f"which is {percent(estimate)} of its CPU time even at {duration(_CHEAPEST_FAULT_S)} each",
-    )
+        share = min(in_linux, faults * (3 * fault_s if fault_s else _DEAREST_FAULT_S) / cpu_s)
+        basis = f"and {percent(in_linux)} of the CPU time is spent in Linux"
+    elif fault_s:
+        basis = f"about {percent(share)} of its CPU time at the {duration(fault_s)} that one costs here"
+    else:
+        least = _LEAST_FLOOR
+        basis = f"which is {percent(share)} of its CPU time even at {duration(_CHEAPEST_FAULT_S)} each"
+    return share, basis if share >= least else ""

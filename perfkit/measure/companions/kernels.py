@@ -51,7 +51,8 @@ class Sampler(Companion):
         counting = self.record.counting
         user_only = not counting.superuser and (counting.paranoid or 0) >= 2
         user_only = user_only and all(symbol.library != "[kernel]" for symbol in symbols)
-        return {"data": {**from_worker["data"], "symbols": encode(symbols), "user_only": user_only}}
+        sampled = {"symbols": encode(symbols), "hertz": _HERTZ, "user_only": user_only}
+        return {"data": from_worker["data"] | sampled}
 
     def close(self) -> None:
         self._stop()

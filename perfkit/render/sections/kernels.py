@@ -19,16 +19,16 @@ def sections(record: Record) -> Iterator[Section]:
     sampled, kernels = kernels_of(record), classed_kernels(record)
     if sampled is None:
         return
-    samples = sum(kernel.samples for kernel in kernels)
+    samples = sum(symbol.samples for symbol in sampled.symbols)
     words = f"Shares of the CPU time of all threads: {counted(samples, 'sample')} of cpu-clock"
     words += f" in {counted(sampled.steps, 'extra step')}"
     if (latency_s := metrics_of(record).latency_s) and sampled.steps:
         words += f", which took {figure(sampled.seconds / sampled.steps / latency_s)}× the steady time"
     words += "."
     if sampled.user_only:
-        words += " Time inside Linux is left out, as this user may not sample it."
-    if samples < LEAST_SAMPLES:
-        words += " That is too few for any finding: the step hardly uses the CPU."
+        words += " This user may not sample Linux, so its share is from the process's system time."
+    if sum(kernel.samples for kernel in kernels) < LEAST_SAMPLES:
+        words += " That is too few for any finding."
     if not kernels:
         yield Section("Kernels", [Paragraph(words, "muted")], anchor="kernels")
         return

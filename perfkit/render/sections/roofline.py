@@ -38,7 +38,7 @@ def sections(record: Record) -> Iterator[Section]:
     if any(placed.of_roof > 1 for placed in roofline.placed):
         words += " Data in a cache, or a narrower type, can pass 100%."
     if not compute.independent:
-        words += " No measure independent of torch could be had, so a slow BLAS lowers the roof."
+        words += " No measure independent of torch did as well here, so a slow BLAS would lower the roof."
     yield Section("Roofline", [*blocks, Paragraph(words.strip(), "muted")], anchor="roofline")
 
 

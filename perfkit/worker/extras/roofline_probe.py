@@ -137,9 +137,12 @@ def _flops_per_second(code: bytes, threads: int) -> float:
         loop(rounds)
 
     # Waking more threads takes longer, so their window is wider.
-    while min(_timed(work, 1, 2).wall_s) < _WINDOW_S * threads**0.5 / 2:
+    while min(_timed(work, 1, 2).cpu_s) < _WINDOW_S * threads**0.5 / 2:
         rounds *= 2
-    seconds = min(_timed(work, threads, _WINDOWS).wall_s)
+    tries = _timed(work, threads, _WINDOWS)
+    # CPU time hides two threads sharing a core, so it serves only when no try had the CPUs to itself.
+    undisturbed = [wall_s for wall_s, cpu_s in zip(*tries) if wall_s < 1.5 * cpu_s]
+    seconds = min(undisturbed or tries.cpu_s)
     return float(2 * ACCUMULATORS * loop(1) * rounds * threads / seconds)
 
 
