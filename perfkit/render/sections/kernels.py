@@ -11,7 +11,7 @@ from perfkit.render.document import Cell, Facts, Paragraph, Section, Table
 
 ORDER = 23
 _BRIEF_ROWS = 6
-_MOST_ROWS = 60
+_MOST_ROWS = 20
 _LEAST_SHARE = 0.01
 
 

@@ -21,8 +21,8 @@ from perfkit.render.document import Block, Cell, Paragraph, Section, Table
 
 ORDER = 20
 _BRIEF_ROWS = 6
-_STAT_ROWS = 20
-_MOST_ROWS = 50
+_MOST_ROWS = 15
+_MOST_SHAPED_ROWS = 100
 
 
 def sections(record: Record) -> Iterator[Section]:
@@ -31,12 +31,12 @@ def sections(record: Record) -> Iterator[Section]:
         return
     is_profile = "kernels" in record.method.extras
     rolled = by_operator(operators)
-    table = _table(operators, rolled[: _MOST_ROWS if is_profile else _STAT_ROWS], shapes=False)
+    table = _table(operators, rolled[:_MOST_ROWS], shapes=False)
     yield Section("Operators, per step", [table, *_remarks(record, operators)], anchor="operators")
     if not is_profile:
         return
-    shaped = _table(operators, heaviest_first(operators.entries)[:_MOST_ROWS], shapes=True)
-    yield Section("Operators by input shapes", [shaped], brief=False)
+    shaped = _table(operators, heaviest_first(operators.entries)[:_MOST_SHAPED_ROWS], shapes=True)
+    yield Section("Operators by input shapes", [shaped], brief=False, folded=True)
     if counts := _counts(record, operators, rolled):
         yield Section("Counters by operator, per step", counts)
     stages = [_parts("Stage", operators.stages, operators)] if len(operators.stages) > 1 else []
@@ -105,7 +105,7 @@ def _remarks(record: Record, operators: Operators) -> Iterator[Block]:
 
 
 def _counts(record: Record, operators: Operators, rolled: Sequence[Operator]) -> list[Block]:
-    entries = [entry for entry in rolled if entry.counts][:_STAT_ROWS]
+    entries = [entry for entry in rolled if entry.counts][:_MOST_ROWS]
     sound = sound_events(record, operators)
     events = [event for event in sound if any(entry.counts.get(event) for entry in rolled)]
     if not events:
