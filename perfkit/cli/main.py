@@ -86,5 +86,9 @@ def main() -> None:
     except PerfkitError as error:
         say(f"perfkit: {error}")
         sys.exit(2)
+    except OSError as error:
+        # The machine's own limits: no space, no memory, too many files, a folder that has gone.
+        say(f"perfkit: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -73,6 +73,8 @@ FORMAT = group(
 )
 OUTPUT = (*group("Output", ("out", str, "--out", "DIR", "Where records and reports go (default: reports).")), *FORMAT)
 # fmt: on
+# For commands that take one step, and time nothing.
+UNTIMED = ("events", "multiplex", "repeat", "warmup", "iterations", "min_time", "sync", "detach")
 
 
 def takes(*groups: tuple[Option, ...], without: tuple[str, ...] = ()) -> Callable[[Any], Callable[..., None]]:

@@ -84,8 +84,8 @@ def test_a_step_that_fails_in_a_pass_costs_only_that_pass(measure, model):
     ("arguments", "cause"),
     [
         (["BERT_tiny", "--trace", "."], "is a folder"),
-        (["BERT_tiny", "--trace", "model.py/trace.json"], "cannot write"),
-        (["model.py", "--trace", "model.py"], "overwrite the workload"),
+        (["BERT_tiny", "--trace", "model.py/trace.json"], "Cannot write model.py/trace.json"),
+        (["model.py", "--trace", "model.py"], "model.py is also read by this command"),
         (["sleep 1"], "perfkit stat --"),
     ],
 )

@@ -16,6 +16,7 @@ from perfkit.record.run import Record
 # note: a limit of the machine or the method, which says nothing against the workload.
 Severity = Literal["error", "warning", "note"]
 _RANK = {"error": 0, "warning": 1, "note": 2}
+_SAID_BETTER_BY = {"generic-blas": "generic-blas-kernel"}  # the build's fault, and that fault measured
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Finding:
 def findings_of(record: Record) -> list[Finding]:
     """The gravest first, and among equals the one with most of the step at stake."""
     found = [finding for find in _rules() for finding in find(record)]
+    codes = {finding.code for finding in found}
+    found = [finding for finding in found if _SAID_BETTER_BY.get(finding.code) not in codes]
     return sorted(found, key=lambda finding: (_RANK[finding.severity], -(finding.share or 0)))
 
 

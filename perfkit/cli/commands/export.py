@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from perfkit.cli.elsewhere import ELSEWHERE
-from perfkit.cli.options import CASE, METHOD, MODEL, OUTPUT, PROCESS, Settings, group, takes
+from perfkit.cli.options import CASE, METHOD, MODEL, OUTPUT, PROCESS, UNTIMED, Settings, group, takes
+from perfkit.cli.paths import writable
 from perfkit.errors import PerfkitError, nearest
 
 _MODES = ("jit", "mobile", "export", "aot")
@@ -22,8 +23,6 @@ _OWN = group(
         "jit, mobile, export or aot. Default: jit; .ptl is mobile, .pt2 export.",
     ),
 )
-# For commands that take one step, and time nothing.
-UNTIMED = ("events", "multiplex", "repeat", "warmup", "iterations", "min_time", "sync", "detach")
 
 
 @takes(_OWN, CASE, MODEL, PROCESS, METHOD, OUTPUT, ELSEWHERE, without=(*UNTIMED, "mode", "test", "data"))
@@ -65,17 +64,3 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
     document = document_of(results.records)
     kept = [section for section in document.sections if section.title == "Export"]
     conclude(results, settings, dataclasses.replace(document, sections=kept), failed=not all(exports))
-
-
-def writable(file: str, keep: list[str]) -> str:
-    """The absolute path, refused now and not after minutes of work. `keep` names files that the run reads."""
-    path = os.path.realpath(os.path.expanduser(file))
-    folder = os.path.dirname(path)
-    if file.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path)):
-        raise PerfkitError(f"{file} is a folder or a device. Give a file's name.")
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        cause = "is not writable" if os.path.isdir(folder) else "does not exist"
-        raise PerfkitError(f"Cannot write {file}: its folder {cause}. Choose another place.")
-    if any(path == os.path.realpath(read) for name in keep for read in (name, name.rpartition(":")[0])):
-        raise PerfkitError(f"{file} is also read by this command, and would be lost. Choose another name.")
-    return path

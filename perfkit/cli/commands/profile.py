@@ -1,12 +1,12 @@
 """`perfkit profile`."""
 
-import os
 from typing import Annotated
 
 import typer
 
 from perfkit.cli.elsewhere import ELSEWHERE
 from perfkit.cli.options import CASE, METHOD, MODEL, OUTPUT, PROCESS, Settings, group, takes
+from perfkit.cli.paths import writable
 from perfkit.errors import PerfkitError
 
 _OWN = group("Output", ("trace", str, "--trace", "FILE", "Save torch's timeline as JSON, for Perfetto."))
@@ -36,7 +36,7 @@ def command(
             "`perfkit profile` needs steps to repeat, which a command does not have. Put the work in a "
             "model.py with build(config), or count the command with `perfkit stat -- COMMAND`."
         )
-    trace = None if settings["trace"] is None else _writable(settings["trace"], workload)
+    trace = None if settings["trace"] is None else writable(settings["trace"], [workload], new_folders=True)
     passes = {
         # Sampling comes first, while the process is still as the steady steps left it.
         "kernels": {},
@@ -53,20 +53,3 @@ def command(
         else:
             say(f"No trace was saved: {operators.trace_problem if operators else 'torch recorded no step'}.")
     conclude(results, settings)
-
-
-def _writable(name: str, workload: str) -> str:
-    """A bad path is refused now, and not after the measuring."""
-    path = os.path.abspath(os.path.expanduser(name))
-    if os.path.isdir(path) or name.endswith(os.sep):
-        raise PerfkitError(f"--trace needs a file, and {name or '.'} is a folder. Try --trace trace.json.")
-    if os.path.realpath(path) in map(os.path.realpath, (workload, workload.rpartition(":")[0])):
-        raise PerfkitError(f"--trace {name} would overwrite the workload. Try --trace trace.json.")
-    existing = path
-    while not os.path.exists(existing):
-        existing = os.path.dirname(existing)
-    if not os.access(existing, os.W_OK) or (existing != path and not os.path.isdir(existing)):
-        raise PerfkitError(
-            f"--trace cannot write {name}: {existing} does not allow it. Choose another place."
-        )
-    return path

@@ -1,0 +1,21 @@
+"""Files that a command is asked to write."""
+
+import os
+
+from perfkit.errors import PerfkitError
+
+
+def writable(file: str, keep: list[str], *, new_folders: bool = False) -> str:
+    """The absolute path, refused now and not after minutes of work. `keep` names files that the run reads."""
+    path = os.path.realpath(os.path.expanduser(file))
+    folder = os.path.dirname(path)
+    if file.endswith(os.sep) or (os.path.exists(path) and not os.path.isfile(path)):
+        raise PerfkitError(f"{file or '.'} is a folder or a device. Give a file's name.")
+    while new_folders and not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        cause = "is not writable" if os.path.isdir(folder) else "does not exist"
+        raise PerfkitError(f"Cannot write {file}: its folder {cause}. Choose another place.")
+    if any(path == os.path.realpath(read) for name in keep for read in (name, name.rpartition(":")[0])):
+        raise PerfkitError(f"{file} is also read by this command, and would be lost. Choose another name.")
+    return path
