@@ -138,7 +138,7 @@ def label(traits: Traits, names: Iterable[str]) -> str:
 
 
 def _phrase(name: str, value: str | None) -> str:
-    words = name.replace("_", " ")
+    words = name.removeprefix("option ").replace("_", " ")
     if name.startswith("$"):
         return f"{name[1:]} unset" if value is None else f"{name[1:]}={value}"
     if value is None:
