@@ -11,7 +11,7 @@ from perfkit.measure.prepare import resolve
 from perfkit.record.operator_check import EXTRA, check_of
 from perfkit.record.run import Record
 from perfkit.worker.numerics.envelope import is_reference
-from perfkit.worker.workloads.operators.reference import read_reference, write_reference
+from perfkit.worker.workloads.operators.reference import read_reference, unseal, write_reference
 
 
 def with_check(plan: Plan, *, timed: bool, save: str | None, against: str | None) -> Plan:
@@ -35,8 +35,11 @@ def save_reference(path: str, records: Sequence[Record]) -> int:
     ]
     if kept:
         torch = kept[0].software.torch
-        tests = {r.case.workload: {**r.extras[EXTRA].data["saved"], "digest": r.built.digest} for r in kept}
         with as_bad_input():
+            tests = {
+                r.case.workload: {**unseal(r.extras[EXTRA].data["saved"]), "digest": r.built.digest}
+                for r in kept
+            }
             write_reference(path, kept[0].case.dtype, torch.version if torch else "", tests)
     return len(kept)
 

@@ -1,13 +1,17 @@
 """Every built-in test, in this process."""
 
+import string
+
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
+from perfkit.record.scrub import Identity, Scrubber
 from perfkit.worker.errors import Unsupported
 from perfkit.worker.extras import Context, operator_check
 from perfkit.worker.workloads.operators.catalog import builtin_tests
+from perfkit.worker.workloads.operators.reference import unseal
 
 TESTS = builtin_tests()
 SHORT = [name for name, test in TESTS.items() if "short" in test.tags]
@@ -134,3 +138,12 @@ def test_a_view_is_given_no_rate_in_bytes(build):
     workload, _ = build("one", options={"call": "aten.t(floats(64, 64))"})
     workload.step()
     assert workload.unit == "call/s"
+
+
+def test_what_a_reference_saves_survives_the_scrubbing_of_short_names(build):
+    names = tuple(string.ascii_letters)
+    scrubber = Scrubber(Identity((), names, names), env={})
+    workload, config = build("matmul_M128_N128_K128")
+    saved = operator_check.run(Context(workload, config, {"save": True}, lambda: None, 0, []))["saved"]
+    assert scrubber.walk(saved, foreign=True) == saved
+    assert unseal(saved)["outputs"][0]["shape"] == [128, 128]

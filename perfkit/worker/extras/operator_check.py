@@ -21,7 +21,7 @@ from ..workloads.libraries import first_line
 from ..workloads.operator import OperatorWorkload, instantiate
 from ..workloads.operators.definition import Test
 from ..workloads.operators.instance import Instance, skipping_what_torch_lacks
-from ..workloads.operators.reference import read_reference
+from ..workloads.operators.reference import read_reference, seal
 from ..workloads.tensors import tensors_in
 from . import Context
 
@@ -68,7 +68,7 @@ def run(context: Context) -> dict[str, Any]:
         result.pop("unchecked", None)
         result.update(dataclasses.asdict(worst), against=against)
     if context.options.get("save"):
-        result["saved"] = {"inputs": inputs, "outputs": [summary.to_json() for summary in summaries]}
+        result["saved"] = seal({"inputs": inputs, "outputs": [summary.to_json() for summary in summaries]})
     return result
 
 
