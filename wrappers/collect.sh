@@ -46,7 +46,7 @@ note_file() {
   note_file kernel /proc/sys/kernel/osrelease
   note_file model /proc/device-tree/model
   note_file compatible /proc/device-tree/compatible
-  note_file cpu-compatible /proc/device-tree/cpus/cpu@0/compatible
+  for hart in /proc/device-tree/cpus/cpu@*; do note_file cpu-compatible "$hart/compatible"; done
   note_file governor /sys/devices/system/cpu/cpu0/cpufreq/scaling_governor
   note_file max-khz /sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq
   if command -v uname >/dev/null 2>&1; then uname -m | note arch; else note_file arch /proc/sys/kernel/arch; fi

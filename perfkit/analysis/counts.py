@@ -10,6 +10,9 @@ from perfkit.record.events import MISS_PAIRS, split_name
 from perfkit.record.machine import CountStatus
 from perfkit.record.run import Count, Phase, Record
 
+# perf's window is wider than the worker's clock by one exchange, which would swell a brief phase's ratio.
+_SHORTEST_FOR_CPUS_S = 0.005
+
 
 @dataclass(frozen=True)
 class Total:
@@ -90,8 +93,10 @@ def _terms(record: Record, phase: Phase) -> list[tuple[tuple[str, str], float, f
     terms = []
     for name, (event, value, unit) in sound.items():
         partners = {}
-        if name.base == "task-clock" and phase.seconds:
-            terms.append((("CPUs used", event), clock_seconds(Count(event, value, unit=unit)), phase.seconds))
+        if name.base == "task-clock" and (phase.seconds or 0) >= _SHORTEST_FOR_CPUS_S:
+            terms.append(
+                (("CPUs used", event), clock_seconds(Count(event, value, unit=unit)), phase.seconds or 0)
+            )
         elif name.base == "instructions":
             partners["IPC"] = ("cycles", 1)
         elif name.base.startswith("stalled-cycles"):
