@@ -1,6 +1,7 @@
 """The perfs of one process: one for each phase and pass, of which only one counts at a time."""
 
 import contextlib
+import itertools
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ class Perfs:
         self.slots = slots
         self._journal = journal
         self._attached: dict[str, AttachedPerf] = {}
+        self._answered: list[str] = []
         self._scratch: Path | None = None
         passes = journal.header.record.counting.passes
         if perf is None or not passes[0]:
@@ -30,14 +32,16 @@ class Perfs:
                 self._attached[slot] = AttachedPerf(perf, arguments, pid, self._scratch / slot)
         except OSError as error:
             self._warn(f"perf could not be started: {error}.")
-        for attached in self._attached.values():
-            attached.tell("disable")
+        # One that fails to answer may take a minute to show it, so the rest are not asked.
+        self._answered = list(
+            itertools.takewhile(lambda s: self._attached[s].tell("disable"), self._attached)
+        )
 
     def fifos(self) -> dict[str, list[str]]:
-        return {slot: attached.fifos for slot, attached in self._attached.items()}
+        return {slot: self._attached[slot].fifos for slot in self._answered}
 
     def enable(self, slot: str) -> None:
-        if slot in self._attached:
+        if slot in self._answered:
             self._attached[slot].tell("enable")
 
     def drop_fifos(self) -> None:
@@ -59,7 +63,7 @@ class Perfs:
                 self._warn(f"A perf wrote no counts ({cause}), so its phase has none.")
         if outputs:
             self._journal.add({"kind": "perf", "outputs": outputs})
-        self._attached = {}
+        self._attached, self._answered = {}, []
         self.drop_fifos()
 
     def _warn(self, message: str) -> None:

@@ -14,7 +14,7 @@ from perfkit.perf.binary import Perf, environment
 from perfkit.perf.trial import SEPARATOR
 
 _PR_SET_PDEATHSIG = 1
-_ACK_LIMIT_S = 120
+_ACK_LIMIT_S = 60
 _LIBC = ctypes.CDLL(None)
 
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import os
-import select
-
-_ACK_LIMIT_MS = 120_000
 
 
 class Switch:
@@ -20,8 +17,9 @@ class Switch:
                 self._fds.append(os.open(path, mode | os.O_NONBLOCK))
         except OSError:
             return
-        self._ack = select.poll()
-        self._ack.register(self._fds[1], select.POLLIN)
+        # This perf has answered the supervisor, and its death ends the read. Polling with a limit would
+        # add thousands of instructions to every phase.
+        os.set_blocking(self._fds[1], True)
         self.alive = True
 
     def on(self) -> None:
@@ -38,6 +36,6 @@ class Switch:
         if self.alive:
             try:
                 os.write(self._fds[0], command)
-                self.alive = bool(self._ack.poll(_ACK_LIMIT_MS) and os.read(self._fds[1], 16))
+                self.alive = bool(os.read(self._fds[1], 16))
             except OSError:
                 self.alive = False

@@ -36,7 +36,18 @@ class Loop:
         before_step: Callable[[], None] | None = None,
     ) -> None:
         blocks, exact = self._blocks, self._exact
-        deadline = perf_counter() + self._seconds
+        deadline = perf_counter() + self._seconds if exact is None else math.inf
+        if self.calls == 1 and not synchronize and not before_step:
+            # The usual case has a loop of its own, with fewer instructions between two steps.
+            for _ in range(self._most_timings if exact is None else exact):
+                start = perf_counter()
+                step()
+                end = perf_counter()
+                blocks.append(end - start)
+                if end >= deadline and len(blocks) >= self._least_steps:
+                    self.steps = len(blocks)
+                    return
+            self.steps = len(blocks)
         while exact is None or self.steps < exact:
             if len(blocks) == self._most_timings:
                 blocks[:] = [blocks[i] + blocks[i + 1] for i in range(0, len(blocks), 2)]
@@ -57,7 +68,7 @@ class Loop:
                 seconds += end - start
             blocks.append(seconds)
             self.steps += calls
-            if exact is None and end >= deadline and self.steps >= self._least_steps:
+            if end >= deadline and self.steps >= self._least_steps:
                 return
 
     def timings(self) -> list[float]:
