@@ -34,9 +34,10 @@ def stat_plan(workload: str | Sequence[str], settings: Mapping[str, Any], out: s
         words = [workload] if isinstance(workload, str) else workload
         return Plan((make_command_case(words, settings),), make_method(settings), out)
     if workload.startswith("op:"):
-        from perfkit.measure.operator_plan import operator_case
+        from perfkit.measure.operator_plan import operator_case, operator_files
 
-        return Plan((operator_case(workload.removeprefix("op:"), settings),), make_method(settings), out)
+        cases = (operator_case(workload.removeprefix("op:"), settings),)
+        return Plan(cases, make_method(settings), out, inputs=operator_files(cases))
     extras = stat_extras(operators=not settings.get("no_operators"))
     return Plan((make_case(workload, settings),), make_method(settings, extras), out)
 

@@ -15,7 +15,10 @@ _FOREIGN_FIELDS = {
     *("workload", "command", "data", "torchbench", "plugin", "python", "env", "options", "reproduce"),
     *("stderr_tail", "message", "error", "warnings", "problem", "reported", "scope", "perf_output"),
     *("config", "blas", "environment", "origin", "kernel", "library", "flags"),
+    *("path", "save", "against", "trace", "reference", "reference_name", "refused", "unsupported"),
+    *("trace_problem", "counting_problem", "unchecked"),
 }
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}=*")  # may start like a path, and hold a short name by chance
 _SECRET_NAME = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)$", re.IGNORECASE)
 
 
@@ -63,7 +66,7 @@ class Scrubber:
 
     def walk(self, value: Any, *, foreign: bool = False) -> Any:
         if isinstance(value, str):
-            return self.text(value, foreign=foreign or value.startswith("/"))
+            return self.text(value, foreign=foreign or (value[:1] == "/" and not _BASE64.fullmatch(value)))
         if isinstance(value, list):
             return [self.walk(item, foreign=foreign) for item in value]
         if isinstance(value, dict):

@@ -16,9 +16,14 @@ _FORMATS = {
 }
 TERMINAL = "table"
 _SYNONYMS = {
-    "terminal": TERMINAL, "text": TERMINAL, "md": "markdown",
-    "jsonlines": "jsonl", "json-lines": "jsonl", "ndjson": "jsonl",
-    "pytorchobserver": "observer", "pytorch-observer": "observer",
+    "terminal": TERMINAL,
+    "text": TERMINAL,
+    "md": "markdown",
+    "jsonlines": "jsonl",
+    "json-lines": "jsonl",
+    "ndjson": "jsonl",
+    "pytorchobserver": "observer",
+    "pytorch-observer": "observer",
 }
 
 

@@ -14,6 +14,7 @@ from running import QUICK
 
 import perfkit as api
 from perfkit.record.reading import records_in
+from perfkit.record.run import Extra
 from perfkit.record.scrub import Identity, scrub
 from perfkit.record.versions import to_data, to_json
 from perfkit.render.document import Document, Section, Table
@@ -136,3 +137,9 @@ def test_a_user_called_user_does_not_garble_our_own_words():
     scrubbed = scrub(make_record("/srv/user/m.py", counts={"cycles": 1}), Identity((), ("user",), ("bench",)))
     assert scrubbed.case.workload == "/srv/USER/m.py"
     assert scrubbed.processes[0].phases[-1].counts[0].privilege == "user+kernel"
+
+
+def test_scrubbing_leaves_packed_numbers_alone_but_not_paths():
+    data = {"values": "/AAAAAAA+vm/AAAAAAAA", "elsewhere": "/srv/vm/model.pt"}
+    scrubbed = scrub(make_record(extras={"any": Extra(data)}), Identity((), (), ("vm",)))
+    assert scrubbed.extras["any"].data == {**data, "elsewhere": "/srv/HOST/model.pt"}
