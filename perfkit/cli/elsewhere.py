@@ -69,8 +69,8 @@ def _flag(name: str) -> str:
 
 def _detach(plan: Plan, settings: Settings) -> NoReturn:
     from perfkit.cli.detach import detach
-    from perfkit.measure.combinations import prepare_all
     from perfkit.measure.header import Headers
+    from perfkit.measure.sweeps.combinations import prepare_all
 
     if not settings.get("host") and not settings.get("slurm"):
         # A typo must show now, not in a log that is read in the morning.

@@ -8,8 +8,8 @@ from perfkit.analysis.units import counted
 from perfkit.cli.console import say, show, write
 from perfkit.cli.options import Settings
 from perfkit.errors import PerfkitError
-from perfkit.measure.operator_plan import Choice
-from perfkit.measure.operator_script import MARK, script_of
+from perfkit.measure.operators.plan import Choice
+from perfkit.measure.operators.script import MARK, script_of
 from perfkit.record.case import Case
 from perfkit.record.storage import write_atomically
 from perfkit.render.document import Document, Section, Table

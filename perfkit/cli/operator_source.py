@@ -9,7 +9,14 @@ from perfkit.cli.console import say
 from perfkit.cli.options import MODEL, Settings
 from perfkit.cli.running import FAILED, INTERRUPTED, carry_out
 from perfkit.errors import PerfkitError
-from perfkit.measure.operator_plan import Choice, Selection, candidates, choice_of_call, operator_plan, select
+from perfkit.measure.operators.plan import (
+    Choice,
+    Selection,
+    candidates,
+    choice_of_call,
+    operator_plan,
+    select,
+)
 from perfkit.measure.plan import Plan
 from perfkit.measure.settings import make_case
 from perfkit.record.case import Method

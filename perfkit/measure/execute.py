@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.combinations import prepare_all
-from perfkit.measure.command import measure_command
 from perfkit.measure.header import Headers
 from perfkit.measure.journal import Journal
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.prepare import Prepared
+from perfkit.measure.process.command import measure_command
+from perfkit.measure.process.watch import Session
+from perfkit.measure.process.worker import Worker
 from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.replay import replay
-from perfkit.measure.resume import Earlier
 from perfkit.measure.settings import CASE_SETTINGS
 from perfkit.measure.stop import Stop
-from perfkit.measure.supervise import Worker
+from perfkit.measure.sweeps.combinations import prepare_all
+from perfkit.measure.sweeps.resume import Earlier
 from perfkit.measure.turns import machine_lock, turn
-from perfkit.measure.watch import Session
 from perfkit.record.reproduce import flag_words
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest, prepare_folder, save_record

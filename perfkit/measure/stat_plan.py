@@ -34,7 +34,7 @@ def stat_plan(workload: str | Sequence[str], settings: Mapping[str, Any], out: s
         words = [workload] if isinstance(workload, str) else workload
         return Plan((make_command_case(words, settings),), make_method(settings), out)
     if workload.startswith("op:"):
-        from perfkit.measure.operator_plan import operator_case, operator_files
+        from perfkit.measure.operators.plan import operator_case, operator_files
 
         cases = (operator_case(workload.removeprefix("op:"), settings),)
         return Plan(cases, make_method(settings), out, inputs=operator_files(cases))

@@ -5,7 +5,7 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator
 
-from perfkit.measure.child import MARKER
+from perfkit.measure.process.child import MARKER
 from perfkit.measure.stop import Stop
 
 _MACHINE_LOCK = "/tmp/perfkit.lock"  # not TMPDIR, which differs between users

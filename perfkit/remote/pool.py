@@ -9,12 +9,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.combinations import prepare_all
 from perfkit.measure.execute import Outcome
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.progress import Observer, Progress
-from perfkit.measure.resume import Earlier
 from perfkit.measure.stop import Stop
+from perfkit.measure.sweeps.combinations import prepare_all
+from perfkit.measure.sweeps.resume import Earlier
 from perfkit.measure.turns import turn
 from perfkit.record.storage import prepare_folder
 from perfkit.remote import cluster

@@ -7,8 +7,8 @@ import sys
 import pytest
 import torch
 
-from perfkit.measure.operator_plan import Choice, choice_of_call, operator_plan
-from perfkit.measure.operator_script import script_of
+from perfkit.measure.operators.plan import Choice, choice_of_call, operator_plan
+from perfkit.measure.operators.script import script_of
 from perfkit.worker.extras import Context, operator_calls
 from perfkit.worker.workloads.contract import Config, Workload
 from perfkit.worker.workloads.operator import instantiate

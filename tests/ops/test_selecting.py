@@ -7,7 +7,7 @@ import pytest
 
 from perfkit.cli.operator_flags import respell
 from perfkit.errors import PerfkitError
-from perfkit.measure.operator_plan import Selection, candidates, choice_of_call, operator_case, select
+from perfkit.measure.operators.plan import Selection, candidates, choice_of_call, operator_case, select
 
 
 def names(files=(), **fields):

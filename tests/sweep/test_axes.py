@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.combinations import prepare_all
-from perfkit.measure.sweep import make_sweep
+from perfkit.measure.sweeps.combinations import prepare_all
+from perfkit.measure.sweeps.plan import make_sweep
 from perfkit.worker.workloads.catalog import CATALOG
 
 PLANS = Path(__file__).parents[2] / "wrappers" / "plans"

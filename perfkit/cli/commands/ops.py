@@ -28,8 +28,8 @@ def command(settings: Settings) -> None:
     from perfkit.cli.operator_source import MODEL_SETTINGS, choose
     from perfkit.cli.running import carry_out, conclude, out_folder
     from perfkit.errors import PerfkitError
-    from perfkit.measure.operator_plan import operator_plan
-    from perfkit.measure.operator_reference import save_reference, with_check
+    from perfkit.measure.operators.plan import operator_plan
+    from perfkit.measure.operators.reference import save_reference, with_check
     from perfkit.record.operator_check import check_of
     from perfkit.render.report import document_of
 

@@ -53,8 +53,8 @@ def command(
     from perfkit.cli.console import say, show
     from perfkit.cli.running import carry_out, conclude
     from perfkit.errors import PerfkitError
-    from perfkit.measure.preview import Planned, preview
-    from perfkit.measure.sweep import make_sweep
+    from perfkit.measure.sweeps.plan import make_sweep
+    from perfkit.measure.sweeps.preview import Planned, preview
     from perfkit.render.overview import overview
     from perfkit.render.sweep_plan import Step, sweep_plan
 

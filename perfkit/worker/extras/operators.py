@@ -24,29 +24,30 @@ _FRESH_PAGES = 384  # too few for a huge page
 def run(context: Context) -> dict[str, Any]:
     if not hasattr(sys.modules.get("torch"), "__version__"):
         return {}
-    from . import operator_entries, operator_tally, operator_timeline
+    from ..profiling import entries, timeline
+    from ..profiling.tally import Tally
 
     detail, compiled = bool(context.options.get("detail")), _is_compiled(context)
     steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
     marking = detail and not compiled  # a hook would make dynamo compile again
-    with operator_timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
-        result = operator_timeline.record_steps(context, steps)
-    roots, seconds = operator_timeline.median_step(result)
-    tally = operator_tally.Tally(result, roots)
+    with timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
+        result = timeline.record_steps(context, steps)
+    roots, seconds = timeline.median_step(result)
+    tally = Tally(result, roots)
     summary: dict[str, Any] = {"steps": steps, "step_s": seconds, "compiled": compiled}
     summary["page_fault_s"] = min(filter(None, (_page_fault_s() for _ in range(3))), default=None)
     onednn = sys.modules["torch"].backends.mkldnn
     summary["onednn_enabled"] = bool(onednn.is_available() and onednn.enabled)
     if context.options.get("trace"):
         try:
-            operator_timeline.save_trace(result, context.options["trace"])
+            timeline.save_trace(result, context.options["trace"])
         except OSError as error:
             summary["trace_problem"] = error.strerror or str(error)
     del result, roots
 
     # On an accelerator the timeline has only the time to queue the work. Waiting for each call has it all.
     queued = context.config.device.partition(":")[0] != "cpu"
-    measured = operator_entries.Measured()
+    measured = entries.Measured()
     if (detail or queued) and not compiled:
         try:
             summary.update(_count(context, steps, measured, context.passes if detail else []))
@@ -57,11 +58,11 @@ def run(context: Context) -> dict[str, Any]:
         for key, total in tally.operators.items():
             total.nanoseconds = measured.nanoseconds.get(key, 0) / steps
     summary["launches_only"] = queued and not measured.nanoseconds
-    return {**summary, **operator_entries.entries(tally, measured, steps, detail=detail, places=not queued)}
+    return {**summary, **entries.entries(tally, measured, steps, detail=detail, places=not queued)}
 
 
 def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, Any]]) -> dict[str, Any]:
-    from .operator_counts import read_steps
+    from ..profiling.counts import read_steps
 
     events: list[str] = []
     for encodings in passes or [{}]:

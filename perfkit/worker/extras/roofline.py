@@ -38,7 +38,7 @@ def run(context: Context) -> dict[str, Any]:
 def _probe(threads: int, buffer_bytes: int, cpus: set[int]) -> dict[str, list[dict[str, Any]]]:
     """Whatever the probe measured before it ended, however it ended."""
     rates: dict[str, list[dict[str, Any]]] = {"bandwidth": [], "compute": []}
-    program = os.path.join(os.path.dirname(__file__), "roofline_probe.py")
+    program = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiling", "roofline_probe.py")
     command = [sys.executable, "-S", "-I", program, *map(str, (threads, buffer_bytes, *cpus))]
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         done = subprocess.run(command, capture_output=True, timeout=_PROBE_LIMIT_S, check=False)

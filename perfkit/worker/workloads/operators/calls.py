@@ -11,7 +11,7 @@ import ast
 import re
 
 from ...errors import Refused
-from ...extras.operator_flops import holds_products
+from ...profiling.flops import holds_products
 from .definition import Operator
 
 MAKERS = ("floats", "integers", "booleans")

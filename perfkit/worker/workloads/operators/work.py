@@ -7,7 +7,7 @@ from typing import Any, Iterable
 import torch
 
 from ...errors import Refused
-from ...extras.operator_flops import flops_of
+from ...profiling.flops import flops_of
 from ..tensors import map_tensors, tensors_in
 from .instance import Instance
 

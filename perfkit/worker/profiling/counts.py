@@ -12,8 +12,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..counters import Counters
-from . import Context
-from .operator_tally import Key, is_composite, key_of
+from ..extras import Context
+from .tally import Key, is_composite, key_of
 
 _MOVES_NOTHING = re.compile(
     r"aten::(new_)?empty|aten::(_unsafe_view|resize_|set_|_local_scalar_dense)$|.*squeeze_$"

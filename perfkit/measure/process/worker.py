@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import perfkit.worker
-from perfkit.measure.child import Child, Exit
-from perfkit.measure.conversation import Conversation
-from perfkit.measure.job import make_job
 from perfkit.measure.journal import Entry, Journal
-from perfkit.measure.output import Output
-from perfkit.measure.perfs import Perfs
 from perfkit.measure.prepare import Prepared
-from perfkit.measure.watch import Session, Watch
+from perfkit.measure.process.child import Child, Exit
+from perfkit.measure.process.conversation import Conversation
+from perfkit.measure.process.job import make_job
+from perfkit.measure.process.output import Output
+from perfkit.measure.process.perfs import Perfs
+from perfkit.measure.process.watch import Session, Watch
 from perfkit.record.case import Method
 from perfkit.record.machine import Counting
 from perfkit.record.run import TTFB_PHASES

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from .operator_tally import Key, Tally, Total, described
+from .tally import Key, Tally, Total, described
 
 _ROOM_BYTES = {False: 14_000, True: 45_000}  # for entries with shapes, by `detail`
 _MOST_SHAPES = 8

@@ -2,7 +2,7 @@
 
 import tokenize
 
-from perfkit.measure.operator_plan import Choice
+from perfkit.measure.operators.plan import Choice
 from perfkit.record.case import Case
 from perfkit.worker.workloads.operator import ALLOCATOR_PRIMER_BYTES
 from perfkit.worker.workloads.operators.definition import sets_its_dtype

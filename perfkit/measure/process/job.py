@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 from perfkit.measure.journal import Journal
-from perfkit.measure.perfs import Perfs
 from perfkit.measure.prepare import Prepared
+from perfkit.measure.process.perfs import Perfs
 
 WARMUP_S = 2.0
 STEADY_S = 5.0

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from perfkit.measure.child import Child, Exit
 from perfkit.measure.journal import Journal
 from perfkit.measure.machine import oom_kills
-from perfkit.measure.output import Output
+from perfkit.measure.process.child import Child, Exit
+from perfkit.measure.process.output import Output
+from perfkit.measure.process.sensors import Sensors
 from perfkit.measure.progress import Observer
 from perfkit.measure.replay import signal_name
-from perfkit.measure.sensors import Sensors
 from perfkit.measure.stop import Stop
 from perfkit.perf.binary import Perf
 from perfkit.record.codec import encode

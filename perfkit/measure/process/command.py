@@ -4,12 +4,12 @@ import contextlib
 import signal
 import time
 
-from perfkit.measure.child import Child, Exit
 from perfkit.measure.journal import Journal
-from perfkit.measure.output import Output
-from perfkit.measure.perfs import Perfs
 from perfkit.measure.prepare import Prepared
-from perfkit.measure.watch import Session, Watch
+from perfkit.measure.process.child import Child, Exit
+from perfkit.measure.process.output import Output
+from perfkit.measure.process.perfs import Perfs
+from perfkit.measure.process.watch import Session, Watch
 
 _GRACE_S = 2
 

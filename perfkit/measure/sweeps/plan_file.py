@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
-from perfkit.measure.axes import Axes, axis_from_plan
 from perfkit.measure.settings import CASE_SETTINGS, METHOD_SETTINGS, SYNONYMS, make_case, make_method
+from perfkit.measure.sweeps.axes import Axes, axis_from_plan
 
 _NAMES = SYNONYMS | {"workload": "workloads", "models": "workloads", "groups": "group"}
 _IN_A_GROUP = ("workloads", *CASE_SETTINGS)

@@ -7,8 +7,8 @@ from typing import Any
 
 from perfkit.measure.companions import Companion
 from perfkit.measure.journal import Entry, Journal
-from perfkit.measure.perfs import Perfs
-from perfkit.measure.watch import Session, Watch
+from perfkit.measure.process.perfs import Perfs
+from perfkit.measure.process.watch import Session, Watch
 
 
 class Conversation:

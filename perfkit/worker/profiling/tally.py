@@ -16,8 +16,8 @@ from typing import Any, Iterable, NamedTuple, Tuple
 
 import torch
 
-from .operator_flops import flops_of, holds_products
-from .operator_timeline import MODULE_PREFIX
+from .flops import flops_of, holds_products
+from .timeline import MODULE_PREFIX
 
 Key = Tuple[str, Tuple[Tuple[int, ...], ...]]  # the name, and the sizes of each tensor that has any
 COMPILED = "compiled code"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.operator_plan import as_bad_input
+from perfkit.measure.operators.plan import as_bad_input
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import resolve
 from perfkit.record.operator_check import EXTRA, check_of

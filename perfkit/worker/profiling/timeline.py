@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import Context
+from ..extras import Context
 
 MODULE_PREFIX = "module: "
 _STEP = "perfkit step"

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from perfkit.measure.combinations import prepare_all
 from perfkit.measure.header import Headers
 from perfkit.measure.plan import Plan, case_key
-from perfkit.measure.resume import Earlier
+from perfkit.measure.sweeps.combinations import prepare_all
+from perfkit.measure.sweeps.resume import Earlier
 from perfkit.record.case import Case
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.axes import axis_from_options
-from perfkit.measure.operator_plan import operator_case, operator_files
+from perfkit.measure.operators.plan import operator_case, operator_files
 from perfkit.measure.plan import Plan, case_key
-from perfkit.measure.plan_file import Group, PlanFile, overlaid, read_plan
 from perfkit.measure.settings import CASE_SETTINGS, make_case, make_method, stat_extras
+from perfkit.measure.sweeps.axes import axis_from_options
+from perfkit.measure.sweeps.plan_file import Group, PlanFile, overlaid, read_plan
 from perfkit.record.case import Case
 
 _MOST_CASES = 100_000

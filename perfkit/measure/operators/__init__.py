@@ -1,0 +1,1 @@
+"""Plans of operator tests, their references, and their stand-alone scripts."""

@@ -1,0 +1,1 @@
+"""One measured process: starting it, talking to it, watching it, and ending it."""

@@ -1,0 +1,1 @@
+"""Many cases: axes, TOML plans, and resuming."""

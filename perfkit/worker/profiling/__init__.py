@@ -1,0 +1,1 @@
+"""The machinery behind the operators and roofline passes."""
