@@ -1,5 +1,6 @@
 """Every command line in the docs parses, and every fenced example runs."""
 
+import itertools
 import os
 import re
 import shlex
@@ -22,7 +23,8 @@ def examples(page, language):
 
 
 def parse(line):
-    words = respelled(shlex.split(re.split(r" [>|] ", line)[0], comments=True)[1:])
+    typed = itertools.takewhile(lambda word: word not in (">", "|"), shlex.split(line, comments=True))
+    words = respelled(list(typed)[1:])
     if not words[0].startswith("-"):
         typer.main.get_command(build_app(words)).commands[words[0]].make_context(words[0], words[1:])
 
