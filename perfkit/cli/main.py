@@ -66,7 +66,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
     )
     app.callback()(_top)
     for name in arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS:
-        app.command(name, cls=_GroupedHelp)(importlib.import_module(f"perfkit.cli.commands.{name}").command)
+        command = importlib.import_module(f"perfkit.cli.commands.{name}").command
+        app.command(name, cls=_GroupedHelp, short_help=command.__doc__.partition("\n")[0])(command)
     return app
 
 
