@@ -23,6 +23,8 @@ def record_steps(context: Context, steps: int) -> Any:
     autograd._prepare_profiler(settings, activities)
     autograd._enable_profiler(settings, activities)
     try:
+        if steps == 1:
+            _warm_profiler(autograd)
         for _ in range(steps):
             mark = autograd._record_function_with_args_enter(_STEP)
             context.workload.step()
@@ -31,6 +33,16 @@ def record_steps(context: Context, steps: int) -> Any:
     finally:
         result = autograd._disable_profiler()
     return result
+
+
+def _warm_profiler(autograd: Any) -> None:
+    """The profiler sets up each of its buffers on first use, which a lone step's operators would pay for."""
+    mark = autograd._record_function_with_args_enter("perfkit warm-up")
+    tiny = torch.zeros(2, 2, device="cpu")
+    for _ in range(3):
+        torch.cat([tiny, tiny]).repeat(1, 2).mean(-1, keepdim=True)
+        tiny.masked_fill(tiny == 0, 1.0)
+    autograd._record_function_with_args_exit(mark)
 
 
 def median_step(result: Any) -> tuple[list[Any], float]:
