@@ -97,13 +97,25 @@ def main_job(scratch, rounds):
         cpu.append(our_cpu_s / bare_cpu_s)
         plain.append(plain_cpu_s / bare_cpu_s)
     show("BERT_pytorch: step time over bare's", interval(ours, theirs), "contains 1")
-    show("BERT_pytorch: worker's peak memory over bare's", f"{statistics.median(peaks):.3f}", "at most 1.02")
+    show(
+        "BERT_pytorch: worker's peak over bare's, as the heap falls", f"{min(peaks):.3f} to {max(peaks):.3f}"
+    )
     show(
         "BERT_pytorch: whole command's CPU time over bare's", f"{statistics.median(cpu):.3f}", "at most 1.15"
     )
     show("  the same for plain perf stat", f"{statistics.median(plain):.3f}")
     share = statistics.median(theirs) * steps[1] * metrics_of(record).threads / plain_cpu_s
     show("  the steady steps' share of what plain perf stat counts", f"{share:.0%}")
+
+
+def peak_memory(scratch):
+    """glibc's moving threshold shifts either side's peak by a few percent from one process to the next."""
+    fixed = "MALLOC_MMAP_THRESHOLD_=131072"
+    record, _ = stat(scratch, "BERT_pytorch", "--warmup", 1, "--iterations", 3, "--env", fixed)
+    ratio = (
+        metrics_of(record).peak_rss_bytes / bare("BERT_pytorch", 1, 3, ("env", fixed))[0]["peak_rss_bytes"]
+    )
+    show("  with malloc's threshold fixed on both sides", f"{ratio:.3f}", "at most 1.02")
 
 
 def timers(scratch, rounds):
@@ -115,7 +127,9 @@ def timers(scratch, rounds):
     )
     ours, utils, pyperf = [], [], []
     for number in range(rounds):
-        ours.append(metrics_of(stat(scratch, "BERT_tiny", "--warmup", 100, "--min-time", 2)[0]).latency_s)
+        record, _ = stat(scratch, "BERT_tiny", "--warmup", 100, "--min-time", 2)
+        # The peers time blocks of about 100 steps, so a mean is what compares with them.
+        ours.append(totals(record, "steady")["duration_time"].per_step / 1e9)
         utils.append(float(run(sys.executable, "-c", timer)[0]))
         if importlib.util.find_spec("pyperf"):
             result = scratch / f"pyperf{number}.json"
@@ -124,9 +138,9 @@ def timers(scratch, rounds):
             pyperf.append(
                 statistics.median(json.loads(result.read_text())["benchmarks"][0]["runs"][-1]["values"])
             )
-    show("BERT_tiny: step time over torch.utils.benchmark's", interval(ours, utils), "contains 1")
+    show("BERT_tiny: mean step over torch.utils.benchmark's", interval(ours, utils), "contains 1")
     show(
-        "BERT_tiny: step time over pyperf's", interval(ours, pyperf) if pyperf else "no pyperf", "contains 1"
+        "BERT_tiny: mean step over pyperf's", interval(ours, pyperf) if pyperf else "no pyperf", "contains 1"
     )
 
 
@@ -195,6 +209,7 @@ def main():
             return
         empty_step(scratch)
         main_job(scratch, arguments.rounds)
+        peak_memory(scratch)
         timers(scratch, arguments.rounds)
         if arguments.torchbench:
             torchbench(arguments.torchbench, arguments.torchbench_python)
