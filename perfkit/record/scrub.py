@@ -12,7 +12,7 @@ from perfkit.record.run import Record
 
 # Fields that hold text from outside. Elsewhere "user" or "board" is our own word, not somebody's name.
 _FOREIGN_FIELDS = {
-    *("workload", "command", "data", "torchbench", "plugin", "python", "env", "options", "reproduce"),
+    *("workload", "command", "torchbench", "plugin", "python", "env", "options", "reproduce"),
     *("stderr_tail", "message", "error", "warnings", "problem", "reported", "scope", "perf_output"),
     *("config", "blas", "environment", "origin", "kernel", "library", "flags"),
     *("path", "save", "against", "trace", "reference", "reference_name", "refused", "unsupported"),
@@ -70,13 +70,18 @@ class Scrubber:
         if isinstance(value, list):
             return [self.walk(item, foreign=foreign) for item in value]
         if isinstance(value, dict):
-            return {k: self.walk(v, foreign=foreign or k in _FOREIGN_FIELDS) for k, v in value.items()}
+            return {k: self.walk(v, foreign=foreign or _is_foreign(k, v)) for k, v in value.items()}
         return value
 
 
 def scrub(record: Record, identity: Identity) -> Record:
     scrubber = Scrubber(identity, env=record.case.env, keep=record.method.label)
     return decode(Record, scrubber.walk(encode(record)))
+
+
+def _is_foreign(field: str, value: Any) -> bool:
+    """A case's `data` is a path. A pass's `data` is its results, whose own fields decide."""
+    return field in _FOREIGN_FIELDS or (field == "data" and isinstance(value, str))
 
 
 def _rule(words: list[str] | tuple[str, ...], frame: str, stand_in: str) -> list[tuple[re.Pattern[str], str]]:
