@@ -20,6 +20,7 @@ class Endless(io.RawIOBase):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [(b"PERFILE2h\0\0\0", "perf.data"), (b"\x7fELF\2\1\0\0\3", "binary"), (gzip.compress(b"1"), "Unpack")],
+    ids=["perf.data", "elf", "gzip"],  # gzip's bytes hold the time, so they make no stable name
 )
 def test_binary_is_refused_by_name(data, cause):
     with pytest.raises(ParseError, match=cause):
