@@ -12,7 +12,7 @@ def steady_samples(process: Process) -> list[Sample]:
 
 def torch_threads(record: Record) -> int | None:
     torch = record.software.torch
-    return torch.threads if torch and record.case.device.partition(":")[0] == "cpu" else None
+    return torch.threads if torch and record.case.on_cpu else None
 
 
 def is_oversubscribed(record: Record) -> bool:

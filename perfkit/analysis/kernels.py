@@ -44,8 +44,9 @@ def classed_kernels(record: Record) -> list[Kernel]:
 def evidence(record: Record) -> list[Kernel]:
     """The kernels, if there are enough samples for a finding to rest on them."""
     kernels = classed_kernels(record)
-    on_cpu = record.case.device.partition(":")[0] == "cpu"
-    return kernels if on_cpu and sum(kernel.samples for kernel in kernels) >= LEAST_SAMPLES else []
+    return (
+        kernels if record.case.on_cpu and sum(kernel.samples for kernel in kernels) >= LEAST_SAMPLES else []
+    )
 
 
 def shares_by(kernels: Iterable[Kernel], column: str) -> list[tuple[str, float]]:

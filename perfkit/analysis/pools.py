@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from perfkit.analysis.metrics import median, step_seconds
 from perfkit.analysis.units import counted
-from perfkit.record.case import Case
+from perfkit.record.case import THREAD_VARIABLES, Case
 from perfkit.record.run import Record, RunStatus
 
 Traits = dict[str, str]  # one that is not set is absent
@@ -22,7 +22,6 @@ _CASE_TRAITS = tuple(
     for field in dataclasses.fields(Case)
     if field.name not in ("command", "env", "options", "trust_pickle")
 )
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SPEAK_FOR_THEMSELVES = ("host", "workload", "test", "device", "dtype", "mode", "python", "machine")
 
 
@@ -171,7 +170,7 @@ def _found(record: Record) -> Traits:
     inherited = {
         f"${name}": value
         for name, value in software.environment.items()
-        if name not in case.env and not (case.threads and name in _THREAD_VARIABLES)
+        if name not in case.env and not (case.threads and name in THREAD_VARIABLES)
     }
     return {name: value for name, value in values.items() if value} | inherited
 

@@ -11,7 +11,7 @@ from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.interpreter import Interpreter, find_interpreter
 from perfkit.measure.machine import available_bytes
 from perfkit.perf.cpus import parse_cpus
-from perfkit.record.case import Case
+from perfkit.record.case import THREAD_VARIABLES, Case
 from perfkit.worker.errors import Refused
 from perfkit.worker.workloads.contract import Config, Source
 
@@ -20,7 +20,6 @@ _DEVICES = (
     *("cpu", "cuda", "xpu", "mps", "hip", "xla", "hpu", "mtia", "ipu", "ve", "maia", "lazy", "vulkan"),
     *("opencl", "meta", "privateuseone", "npu", "musa", "mlu", "gcu", "tpu", "openreg"),
 )
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _STEERING = re.compile(r"(G?OMP|KMP|OPENBLAS|MKL|BLIS|ONEDNN|DNNL|ATEN|MALLOC)_\w+|LD_PRELOAD|GLIBC_TUNABLES")
 
 
@@ -57,7 +56,7 @@ class Preparer:
         self._interpreters: dict[tuple[str | None, str | None], Interpreter] = {}
 
     def prepare(self, case: Case) -> Prepared:
-        threads = dict.fromkeys(_THREAD_VARIABLES, str(case.threads)) if case.threads else {}
+        threads = dict.fromkeys(THREAD_VARIABLES, str(case.threads)) if case.threads else {}
         env = {**os.environ, **threads, **case.env}
         cpus = _pinned(case.cpus) if case.cpus else None
         if case.kind == "command":

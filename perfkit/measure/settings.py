@@ -10,11 +10,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
-from perfkit.record.case import Case, Kind, Method
+from perfkit.record.case import NOT_SETTINGS, Case, Kind, Method
 
-_INTERNAL = {"workload", "kind", "command", "options", "extras", "last_phase"}
-CASE_SETTINGS = tuple(f.name for f in dataclasses.fields(Case) if f.name not in _INTERNAL)
-METHOD_SETTINGS = tuple(f.name for f in dataclasses.fields(Method) if f.name not in _INTERNAL)
+CASE_SETTINGS = tuple(f.name for f in dataclasses.fields(Case) if f.name not in NOT_SETTINGS)
+METHOD_SETTINGS = tuple(f.name for f in dataclasses.fields(Method) if f.name not in NOT_SETTINGS)
 SYNONYMS = {"bs": "batch_size"}
 
 _LEAST = {"batch_size": 1, "threads": 1, "interop_threads": 1, "repeat": 1, "warmup": 0, "iterations": 1}

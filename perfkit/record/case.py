@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["model", "command", "operator", "load", "doctor", "import"]
+# Fields of a case or a method that no option sets.
+NOT_SETTINGS = ("workload", "kind", "command", "options", "extras", "last_phase")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")  # which `threads` sets
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Case:
     cpus: str | None = None
     # Settings that only one kind of workload understands.
     options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.partition(":")[0] == "cpu"
 
 
 @dataclass(frozen=True)

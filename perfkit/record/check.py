@@ -1,12 +1,9 @@
 """What a record says of a workload's numbers: its fingerprint, a check's verdict, an export."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal
 
-from perfkit.record.codec import Mismatch, decode
 from perfkit.record.run import Record
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -67,20 +64,12 @@ class Export:
 
 
 def fingerprint_of(record: Record) -> Fingerprint | None:
-    return _extra(record, "fingerprint", Fingerprint)
+    return record.found_by("fingerprint", Fingerprint)
 
 
 def check_of(record: Record) -> Check | None:
-    return _extra(record, "check", Check)
+    return record.found_by("check", Check)
 
 
 def export_of(record: Record) -> Export | None:
-    return _extra(record, "export", Export)
-
-
-def _extra(record: Record, name: str, kind: type[T]) -> T | None:
-    extra = record.extras.get(name)
-    try:
-        return decode(kind, extra.data) if extra and extra.data else None
-    except Mismatch:
-        return None
+    return record.found_by("export", Export)

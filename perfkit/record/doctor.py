@@ -1,12 +1,9 @@
 """What `doctor`'s extra passes leave in a record."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
-from perfkit.record.codec import Mismatch, decode
 from perfkit.record.run import Record
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class TorchKernels:
 
 
 def known_loops(record: Record) -> KnownLoops:
-    return _extra(record, "known_loops", KnownLoops) or KnownLoops()
+    return record.found_by("known_loops", KnownLoops) or KnownLoops()
 
 
 def torch_import(record: Record) -> TorchImport | None:
@@ -44,15 +41,8 @@ def torch_import(record: Record) -> TorchImport | None:
     extra = record.extras.get("torch_import")
     if extra and extra.error and not extra.error.startswith("Not run"):
         return TorchImport("broken", extra.error)
-    return _extra(record, "torch_import", TorchImport)
+    return record.found_by("torch_import", TorchImport)
 
 
 def torch_kernels(record: Record) -> TorchKernels:
-    return _extra(record, "torch_kernels", TorchKernels) or TorchKernels()
-
-
-def _extra(record: Record, name: str, kind: type[T]) -> T | None:
-    try:
-        return decode(kind, record.extras[name].data)
-    except (KeyError, Mismatch):
-        return None
+    return record.found_by("torch_kernels", TorchKernels) or TorchKernels()

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from perfkit.record.codec import Mismatch, decode
 from perfkit.record.run import Record
 
 
@@ -14,9 +13,10 @@ class Call:
     share: float  # of the step's time in operators
 
 
+@dataclass(frozen=True)
+class _Calls:
+    calls: tuple[Call, ...] = ()
+
+
 def calls_of(record: Record) -> tuple[Call, ...]:
-    extra = record.extras.get("operator_calls")
-    try:
-        return tuple(decode(Call, item) for item in extra.data["calls"]) if extra else ()
-    except (KeyError, TypeError, Mismatch):
-        return ()
+    return (record.found_by("operator_calls", _Calls) or _Calls()).calls

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from perfkit.record.codec import Mismatch, decode
 from perfkit.record.run import Record
 
 EXTRA = "operator_check"
@@ -23,11 +22,6 @@ class OperatorCheck:
 
 def check_of(record: Record) -> OperatorCheck | None:
     extra = record.extras.get(EXTRA)
-    if extra is None:
-        return None
-    if extra.error:
+    if extra and extra.error:
         return OperatorCheck(problem="crash", unchecked=extra.error)
-    try:
-        return decode(OperatorCheck, extra.data)
-    except Mismatch:
-        return None
+    return record.found_by(EXTRA, OperatorCheck)

@@ -1,12 +1,9 @@
 """What the passes of `profile` leave in a record. Every figure is per step, unless it says otherwise."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from perfkit.record.codec import Mismatch, decode
 from perfkit.record.run import Record
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -90,20 +87,12 @@ class Roofs:
 
 
 def operators_of(record: Record) -> Operators | None:
-    return _decoded(record, "operators", Operators)
+    return record.found_by("operators", Operators)
 
 
 def kernels_of(record: Record) -> Kernels | None:
-    return _decoded(record, "kernels", Kernels)
+    return record.found_by("kernels", Kernels)
 
 
 def roofs_of(record: Record) -> Roofs | None:
-    return _decoded(record, "roofline", Roofs)
-
-
-def _decoded(record: Record, name: str, kind: type[T]) -> T | None:
-    extra = record.extras.get(name)
-    try:
-        return decode(kind, extra.data) if extra and extra.data else None
-    except Mismatch:
-        return None
+    return record.found_by("roofline", Roofs)

@@ -4,10 +4,9 @@ import dataclasses
 import shlex
 from typing import Any
 
-from perfkit.record.case import Case, Method
+from perfkit.record.case import NOT_SETTINGS, Case, Method
 
 _SHORT_FLAGS = {"device": "-d", "test": "-t", "batch_size": "--bs", "events": "-e", "repeat": "-r"}
-_NOT_FLAGS = {"workload", "kind", "command", "options", "extras", "last_phase"}
 
 
 def command_line(case: Case, method: Method) -> str:
@@ -36,7 +35,7 @@ def _changed(settings: Case | Method) -> list[str]:
     words = []
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
-        if field.name not in _NOT_FLAGS and value != field.default:
+        if field.name not in NOT_SETTINGS and value != field.default:
             words += flag_words(field.name, value)
     return words
 

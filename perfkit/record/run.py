@@ -1,11 +1,13 @@
 """The record of one run, and what was measured in it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from perfkit.record.case import Case, Method
+from perfkit.record.codec import Mismatch, decode
 from perfkit.record.machine import Counting, CountStatus, Machine, Software
 
+T = TypeVar("T")
 RunStatus = Literal["ok", "failed", "interrupted", "skipped"]
 
 TTFB_PHASES = ("startup", "import", "build", "first")
@@ -138,3 +140,11 @@ class Record:
     @property
     def failure(self) -> Failure | None:
         return next((process.failure for process in self.processes if process.failure), None)
+
+    def found_by(self, pass_name: str, kind: type[T]) -> T | None:
+        """The result of an extra pass. None when it did not run, gave nothing, or is damaged."""
+        extra = self.extras.get(pass_name)
+        try:
+            return decode(kind, extra.data) if extra and extra.data else None
+        except Mismatch:
+            return None

@@ -23,6 +23,6 @@ def find(record: Record) -> Iterator[Finding]:
             yield Finding("pass-failed", "warning", seen, "The rest of the run is not affected.")
     for warning in record.warnings:
         yield Finding("caveat", "note", warning)
-    if record.case.device.partition(":")[0] != "cpu":
+    if not record.case.on_cpu:
         seen = f"The counters are the host's: they show the CPU driving {record.case.device}, not the device."
         yield Finding("host-counters", "note", seen, "Step times wait for the device to finish.")

@@ -30,7 +30,7 @@ def find(record: Record) -> Iterator[Finding]:
     latency_s = metrics_of(record).latency_s
     if not (operators and operators.entries and latency_s and latency_s >= _LEAST_STEP_S):
         return
-    if operators.compiled or record.case.device != "cpu" or is_oversubscribed(record):
+    if operators.compiled or not record.case.on_cpu or is_oversubscribed(record):
         return
     # Both must agree, as the profiler lengthens its own step and noise may lengthen the steady ones.
     operators_s = sum(entry.seconds for entry in operators.entries)

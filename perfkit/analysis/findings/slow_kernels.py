@@ -33,7 +33,7 @@ _BLAS_ADVICE = {
 
 
 def find(record: Record) -> Iterator[Finding]:
-    if record.case.device.partition(":")[0] != "cpu":
+    if not record.case.on_cpu:
         return
     kernels, operators = evidence(record), operators_of(record)
     found = [*_generic_blas(record, kernels, operators), *_sampled_fallback(record, kernels, operators)]

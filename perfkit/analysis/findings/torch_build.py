@@ -29,7 +29,7 @@ def find(record: Record) -> Iterator[Finding]:
         )
         yield Finding("cpuinfo-error", "warning", seen, advice)
     torch = record.software.torch
-    if torch is None or record.case.device.partition(":")[0] != "cpu":
+    if torch is None or not record.case.on_cpu:
         return
     yield from _vector(record, torch)
     yield from _blas(record, torch)
