@@ -7,7 +7,7 @@ from typing import Any
 
 from perfkit.cli.options import Settings
 from perfkit.errors import PerfkitError
-from perfkit.measure.prepare import resolve
+from perfkit.measure.prepare import is_device, resolve
 from perfkit.measure.settings import CASE_SETTINGS, canonical, make_case
 from perfkit.record.case import Case
 from perfkit.worker.errors import Refused
@@ -17,8 +17,6 @@ from perfkit.worker.workloads.catalog import CATALOG
 from perfkit.worker.workloads.files import SAVED_SUFFIXES
 from perfkit.worker.workloads.formats import identify
 from perfkit.worker.workloads.resolve import DTYPES, MODES
-
-_DEVICE = re.compile(r"(cpu|cuda|xpu|mps|hip|xla|hpu|mtia|npu|musa|mlu)(:\d+)?")
 
 
 def other_case(case: Case, against: str, settings: Settings) -> Case | None:
@@ -40,7 +38,7 @@ def other_case(case: Case, against: str, settings: Settings) -> Case | None:
         if not path.endswith(".py"):
             _require_saved_model(path)
         return other_model()
-    if against in (*MODES, *DTYPES) or _DEVICE.fullmatch(against):
+    if against in (*MODES, *DTYPES) or is_device(against):
         return changed(
             **{"mode" if against in MODES else "dtype" if against in DTYPES else "device": against}
         )

@@ -14,13 +14,13 @@ from perfkit.cli.paths import writable
 from perfkit.cli.running import Results, carry_out, conclude, out_folder
 from perfkit.errors import PerfkitError
 from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import as_bad_input
 from perfkit.measure.settings import make_case, make_method
 from perfkit.record.case import Case
 from perfkit.record.check import check_of
 from perfkit.render.document import Findings, Section
 from perfkit.render.report import document_of
 from perfkit.render.sections.check import sections
-from perfkit.worker.errors import Refused
 
 _SEEDING_PLUGIN = "_perfkit_worker.numerics.seed"
 
@@ -33,15 +33,13 @@ def check(workload: str, settings: Settings) -> NoReturn:
     options["flags"] = [word for name in given for word in (f"--{name}", str(settings[name]))]
     if settings["save"]:
         options["save"] = writable(settings["save"], keep=[workload, against or workload])
-    try:
+    with as_bad_input():
         other = other_case(case, against, settings) if against else None
         if other:
             _finish(_run_both(case, other, options, settings), settings)
         if against:
             options["against"] = os.path.abspath(os.path.expanduser(against))
             case = as_in_reference(case, options["against"], settings)
-    except Refused as error:
-        raise PerfkitError(str(error)) from None
     _finish(_run(case, options, settings), settings)
 
 

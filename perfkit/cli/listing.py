@@ -14,9 +14,9 @@ from perfkit.errors import PerfkitError
 from perfkit.measure.interpreter import find_interpreter
 from perfkit.measure.machine import available_bytes
 from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import as_bad_input
 from perfkit.measure.settings import make_case, make_method
 from perfkit.render.document import Block, Cell, Document, Paragraph, Section, Table
-from perfkit.worker.errors import Refused
 from perfkit.worker.workloads.catalog import install_command
 from perfkit.worker.workloads.resolve import listing
 
@@ -24,10 +24,8 @@ _OTHERS = "Any torchvision:NAME, timm:NAME, hf:ID, torchbench:NAME, model.py, or
 
 
 def list_models(settings: Settings) -> None:
-    try:
+    with as_bad_input():
         entries = listing(settings["torchbench"] or os.environ.get("PERFKIT_TORCHBENCH"))
-    except Refused as error:
-        raise PerfkitError(str(error)) from None
     libraries = sorted({name for entry in entries for name in entry.requires})
     env = {**os.environ, **make_case("", settings).env}
     absent = find_interpreter(settings["python"], env, look_for=libraries).absent

@@ -111,8 +111,8 @@ def _series(rows: list[Row]) -> tuple[Series, ...]:
             points = sums[row.event, row.unit or ""]
             points[place[row.time_s]] = (points[place[row.time_s]] or 0) + row.value
     widths = [end - start for start, end in zip([0, *ends], ends, strict=False)]
-    if len(times) > 1 and times[0] > 2 * (times[1] - times[0]):
-        widths[0] -= times[0] - (times[1] - times[0])  # an excerpt: its first interval did not begin at 0
+    if _is_excerpt(times):
+        widths[0] -= times[0] - (times[1] - times[0])
     return tuple(
         Series(
             event,
@@ -131,8 +131,12 @@ def _elapsed_s(run: Run, rows: list[Row]) -> float | None:
     if clocks and clocks[0].value:
         return clocks[0].value / 1e9
     times = sorted({row.time_s for row in rows if row.time_s})
-    is_excerpt = len(times) > 1 and times[0] > 2 * (times[1] - times[0])
-    return times[-1] if times and not is_excerpt else None
+    return times[-1] if times and not _is_excerpt(times) else None
+
+
+def _is_excerpt(times: Sequence[float]) -> bool:
+    """Whether the first interval began later than 0."""
+    return len(times) > 1 and times[0] > 2 * (times[1] - times[0])
 
 
 def _started(run: Run) -> str:

@@ -1,10 +1,12 @@
 """Checking a case against this machine before any long work, and finding what it needs to start."""
 
+import contextlib
 import dataclasses
 import importlib
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perfkit.errors import PerfkitError, nearest
@@ -20,6 +22,7 @@ _DEVICES = (
     *("cpu", "cuda", "xpu", "mps", "hip", "xla", "hpu", "mtia", "ipu", "ve", "maia", "lazy", "vulkan"),
     *("opencl", "meta", "privateuseone", "npu", "musa", "mlu", "gcu", "tpu", "openreg"),
 )
+_DEVICE_NAME = re.compile(r"([a-z_][a-z0-9_]*)(:\d+)?")
 _STEERING = re.compile(r"(G?OMP|KMP|OPENBLAS|MKL|BLIS|ONEDNN|DNNL|ATEN|MALLOC)_\w+|LD_PRELOAD|GLIBC_TUNABLES")
 
 
@@ -75,18 +78,30 @@ def resolve(case: Case) -> tuple[Source, Config]:
     shaping = {field.name: getattr(case, field.name) for field in dataclasses.fields(Config)}
     config = Config(**{**shaping, "batch_size": case.batch_size or 0})
     module = "resolve" if case.kind == "model" else case.kind
-    try:
+    with as_bad_input():
         source: Source = importlib.import_module(f"perfkit.worker.workloads.{module}").resolve(
             case.workload, config
         )
-    except Refused as error:
-        raise PerfkitError(str(error)) from None
     return source, dataclasses.replace(config, batch_size=case.batch_size or source.batch_size)
 
 
+@contextlib.contextmanager
+def as_bad_input() -> Iterator[None]:
+    """Around the worker's own code, which cannot import PerfkitError."""
+    try:
+        yield
+    except Refused as error:
+        raise PerfkitError(str(error)) from None
+
+
+def is_device(name: str) -> bool:
+    """Whether torch knows it without a plug-in."""
+    match = _DEVICE_NAME.fullmatch(name)
+    return match is not None and match[1] in _DEVICES
+
+
 def _check_device(case: Case) -> None:
-    match = re.fullmatch(r"([a-z_][a-z0-9_]*)(:\d+)?", case.device)
-    if match is None or (match[1] not in _DEVICES and not case.plugin):
+    if not (is_device(case.device) or (case.plugin and _DEVICE_NAME.fullmatch(case.device))):
         raise PerfkitError(
             f"There is no device called {case.device}.{nearest(case.device, _DEVICES)} "
             "Name one such as cpu or cuda:0, or add --plugin MODULE if a plug-in provides it."

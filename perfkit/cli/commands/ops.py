@@ -5,6 +5,7 @@ import dataclasses
 from perfkit.cli.elsewhere import ELSEWHERE
 from perfkit.cli.operator_flags import ACTIONS, CHOOSING, PYTORCH, TIMING, in_our_words, respell
 from perfkit.cli.options import CASE, METHOD, MODEL, OUTPUT, PROCESS, Settings, takes
+from perfkit.cli.paths import writable
 
 __all__ = ["command", "respell"]
 
@@ -45,9 +46,10 @@ def command(settings: Settings) -> None:
         write_scripts(chosen.choices, plan.cases, settings)
         return
     checking = any(settings[name] is not None for name in ("check", "save", "against"))
+    save = None if settings["save"] is None else writable(settings["save"], keep=[])
     if checking:
         timed = any(settings[name] is not None for name in ("iterations", "min_time"))
-        plan = with_check(plan, timed=timed, save=settings["save"], against=settings["against"])
+        plan = with_check(plan, timed=timed, save=save, against=settings["against"])
 
     results = carry_out(plan, settings)
     records = results.records
@@ -58,8 +60,8 @@ def command(settings: Settings) -> None:
     if checking and records:
         checks = [check for record in records if (check := check_of(record))]
         failed |= any(check.problem for check in checks)
-        if settings["save"] is not None and not results.interrupted:
-            saved = save_reference(settings["save"], records)
+        if save and not results.interrupted:
+            saved = save_reference(save, records)
             say(
                 f"Saved {counted(saved, 'test')} in {settings['save']}."
                 if saved

@@ -1,19 +1,17 @@
 """Choosing operator tests, and making cases and a plan of them."""
 
-import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.plan import Plan
-from perfkit.measure.prepare import resolve
+from perfkit.measure.prepare import as_bad_input, resolve
 from perfkit.measure.settings import make_case, make_method
 from perfkit.record.case import Case
-from perfkit.worker.errors import Refused
 from perfkit.worker.workloads.operators.calls import parse_call
 from perfkit.worker.workloads.operators.catalog import builtin_tests, file_tests, find_test, unknown_test
 from perfkit.worker.workloads.operators.definition import Test
@@ -150,14 +148,6 @@ def _is_named(test: Test, selection: Selection) -> bool:
 def _case(choice: Choice, settings: Mapping[str, Any]) -> Case:
     case = make_case(choice.test.name, {**settings, "test": None}, "operator")
     return dataclasses.replace(case, options=dict(choice.options))
-
-
-@contextlib.contextmanager
-def as_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except Refused as error:
-        raise PerfkitError(str(error)) from None
 
 
 def _absolute(path: str) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perfkit.errors import PerfkitError
-from perfkit.measure.operators.plan import as_bad_input
 from perfkit.measure.plan import Plan
-from perfkit.measure.prepare import resolve
+from perfkit.measure.prepare import as_bad_input, resolve
 from perfkit.record.operator_check import EXTRA, check_of
 from perfkit.record.run import Record
 from perfkit.worker.numerics.envelope import is_reference
@@ -17,9 +16,10 @@ from perfkit.worker.workloads.operators.reference import read_reference, unseal,
 def with_check(plan: Plan, *, timed: bool, save: str | None, against: str | None) -> Plan:
     options: dict[str, object] = {}
     if save is not None:
-        _vet_target(save)
+        _spare_other_files(save)
         options["save"] = True
     if against is not None:
+        against = os.path.expanduser(against)
         _vet_reference(against, plan)
         options["against"] = os.path.abspath(against)
         plan = replace(plan, inputs=(*plan.inputs, os.path.abspath(against)))
@@ -44,14 +44,9 @@ def save_reference(path: str, records: Sequence[Record]) -> int:
     return len(kept)
 
 
-def _vet_target(path: str) -> None:
-    folder = os.path.dirname(os.path.abspath(path))
-    if not path or os.path.isdir(path) or not os.access(folder, os.W_OK) or not os.path.isdir(folder):
-        raise PerfkitError(f"--save {path} cannot be written. Name a file in a folder that you can write to.")
+def _spare_other_files(path: str) -> None:
     with as_bad_input():
-        if os.path.exists(path) and not (
-            os.path.isfile(path) and (not os.path.getsize(path) or is_reference(path))
-        ):
+        if os.path.exists(path) and os.path.getsize(path) and not is_reference(path):
             raise PerfkitError(
                 f"--save {path} would replace a file that is not a reference. Use another name."
             )

@@ -72,9 +72,9 @@ def instantiate(test: Test, config: Config, *, timed: bool = True, widened: bool
 @functools.lru_cache(maxsize=None)
 def _names_in(path: str | None) -> dict[str, Any]:
     """A shared worker runs the user's file once."""
-    from .script import _import
+    from .script import import_script
 
-    return vars(_import(os.path.abspath(path))) if path else {}
+    return vars(import_script(os.path.abspath(path))) if path else {}
 
 
 def _build(test: Test, config: Config) -> Workload:

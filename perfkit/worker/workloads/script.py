@@ -19,7 +19,7 @@ _CONTRACT = "Return a function that does one step, or (module, inputs) with inpu
 
 def prepare(source: Source, config: Config) -> Callable[[], Workload]:
     path, _, name = source.target.rpartition(":")
-    script = _import(path)
+    script = import_script(path)
     function = getattr(script, name, None)
     label = os.path.basename(path)
     if not callable(function):
@@ -34,7 +34,7 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
     return lambda: _workload(function(config), f"{name} in {label}", config)
 
 
-def _import(path: str) -> ModuleType:
+def import_script(path: str) -> ModuleType:
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     sys.argv = [path]  # a file that parses its arguments must not see the worker's
     # Its own name lets pickle and multiprocessing find its functions, but must not hide a loaded module.

@@ -28,7 +28,7 @@ class Reference:
 
 
 def seal(entry: Mapping[str, Any]) -> str:
-    """For the trip through a record, whose scrubbing would find a short host name inside base64."""
+    """For the trip through a record. zlib's checksum shows if scrubbing took some of it for a secret."""
     return zlib.compress(json.dumps(entry).encode()).hex()
 
 
