@@ -75,8 +75,7 @@ def _kind(record: Record, symbol: Symbol) -> str:
     # numpy's and scipy's private copies are not the BLAS that the record describes.
     if kind == symbols.BLAS and "scipy" not in symbol.library:
         if torch.blas_kernel:
-            is_generic = re.search("generic|^(prescott|katmai)$", torch.blas_kernel, re.IGNORECASE)
-            return symbols.GENERIC_BLAS if is_generic else symbols.TUNED_BLAS
+            return symbols.GENERIC_BLAS if symbols.is_generic_core(torch.blas_kernel) else symbols.TUNED_BLAS
         if torch.blas.startswith("generic") and not re.search("open|blis|mkl|atlas|flexi", torch.blas):
             return symbols.GENERIC_BLAS
     if kind == symbols.GENERATED and record.case.dtype != "int8":  # FBGEMM generates int8 kernels

@@ -61,6 +61,11 @@ TABLE = (
 )  # fmt: skip
 
 
+def is_generic_core(openblas_core: str) -> bool:
+    """Whether this is what OpenBLAS falls back to on a CPU that it does not know."""
+    return re.search("generic|^(prescott|katmai|unknown)$", openblas_core, re.IGNORECASE) is not None
+
+
 @functools.cache
 def kind_of(library: str, symbol: str) -> str:
     rows = (kind for where, what, kind in TABLE if re.search(where, library) and re.search(what, symbol))

@@ -53,3 +53,7 @@ def counted(number: int, noun: str) -> str:
 
 def listed(words: list[str] | tuple[str, ...], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def with_commas(*parts: str) -> str:
+    return ", ".join(part for part in parts if part)

@@ -49,7 +49,7 @@ def report(paths: list[str], settings: Settings) -> None:
 def _latest(out: Path) -> Path:
     """The last thing that was measured: one run, or a whole sweep."""
     recovered = recover(out)
-    was_many = bool(list(out.glob(f"{FOLDER}/*"))) or (
+    was_many = bool(list(out.glob(f"{FOLDER}/*/header"))) or (
         not recovered and (out / "latest.html").resolve().name == OVERVIEW
     )
     return out if was_many or not (out / "latest.json").exists() else out / "latest.json"

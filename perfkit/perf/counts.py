@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 from perfkit._vendor.perf_stat_parser import Row
-from perfkit.record.events import split_name
+from perfkit.record.events import FULL_PCT, split_name
 from perfkit.record.machine import Event
 from perfkit.record.run import Count
-
-FULL_PCT = 99.9  # shares of several kinds of core are each rounded
 
 
 def count_of(event: Event, rows: Sequence[Row]) -> Count:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from perfkit._vendor.perf_stat_parser import Row
 from perfkit.perf.binary import Perf
-from perfkit.perf.counts import FULL_PCT, count_of
+from perfkit.perf.counts import count_of
 from perfkit.perf.events import CLOCK_EVENT, GENERIC_NAMES, SOFTWARE_CONFIGS, is_software, unknown_event
 from perfkit.perf.trial import Trial, run_trial
-from perfkit.record.events import is_firmware, split_name
+from perfkit.record.events import FULL_PCT, is_firmware, split_name
 from perfkit.record.machine import CountStatus, Event
 
 _KERNEL_ONLY = ("context-switches", "cpu-migrations")  # with `:u` they read a false 0

@@ -13,6 +13,9 @@ ALIASES = {
     "idle-cycles-backend": "stalled-cycles-backend",
 }
 
+FIXED_EVENTS = ("cycles", "instructions")  # most cores keep a counter for each
+FULL_PCT = 99.9  # a running share that counts as whole: those of several kinds of core are each rounded
+
 # Each miss event, with the event that counts the attempts and the name of their ratio.
 MISS_PAIRS = {
     "cache-misses": ("cache-references", "cache miss rate"),

@@ -5,7 +5,7 @@ import re
 from perfkit.analysis.contention import other_cpus
 from perfkit.analysis.findings import Finding, findings_of
 from perfkit.analysis.findings.torch_build import vector_extension
-from perfkit.analysis.units import counted, memory
+from perfkit.analysis.units import counted, memory, with_commas
 from perfkit.record.doctor import torch_import
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
@@ -40,12 +40,12 @@ def _machine(record: Record) -> Pairs:
         cpus += f" ({machine.usable_cpus} usable)"
     vector = vector_extension(record) or "no vector extension"
     ram = memory(machine.memory_bytes) if machine.memory_bytes else ""
-    gpus = _joined(*(torch.devices if torch else ()))
+    gpus = with_commas(*(torch.devices if torch else ()))
     if machine.gpus and not gpus:
-        gpus = _joined(*machine.gpus) + (" (not usable by this torch)" if torch else "")
+        gpus = with_commas(*machine.gpus) + (" (not usable by this torch)" if torch else "")
     return [
-        ("CPU", _joined(machine.core.name if machine.core else machine.cpu, machine.arch, cpus, vector)),
-        ("System", _joined(machine.os, machine.kernel and f"Linux {machine.kernel}", ram)),
+        ("CPU", with_commas(machine.core.name if machine.core else machine.cpu, machine.arch, cpus, vector)),
+        ("System", with_commas(machine.os, machine.kernel and f"Linux {machine.kernel}", ram)),
         ("GPU", gpus or "none"),
         ("Noise", _noise(record)),
     ]
@@ -63,7 +63,7 @@ def _noise(record: Record) -> str:
         return f"{governor}, {swap}; temperature and other load were not sampled, which takes psutil"
     hottest = max((s.temperature_c for s in samples if s.temperature_c is not None), default=None)
     others = other_cpus(record)
-    return _joined(
+    return with_commas(
         governor,
         "no temperature sensor" if hottest is None else f"temperature {hottest:.0f} °C",
         swap,
@@ -76,7 +76,7 @@ def _perf(record: Record) -> Pairs:
     paranoid = "" if counting.paranoid is None else f"perf_event_paranoid {counting.paranoid}"
     user = "as root" if counting.superuser else "as an ordinary user"
     return [
-        ("perf", _joined(counting.perf_version, counting.state, user, paranoid)),
+        ("perf", with_commas(counting.perf_version, counting.state, user, paranoid)),
         ("Counters", counters_text(record)),
     ]
 
@@ -86,17 +86,17 @@ def _torch(record: Record) -> Pairs:
     python = f"Python {record.software.python}"
     if torch is None or imported is None or imported.state != "imported":
         states = {"missing": "not installed", "broken": "fails on import", "imported": "imports"}
-        return [("torch", _joined(states[imported.state] if imported else "not checked", python))]
+        return [("torch", with_commas(states[imported.state] if imported else "not checked", python))]
     onednn = "" if torch.onednn is None else "oneDNN" if torch.onednn else "no oneDNN"
     engines = torch.quantized_engines
     blas = " ".join(torch.blas.split()[:2]) if torch.blas_kernel else torch.blas
     return [
         (
             "torch",
-            _joined(torch.version, python, torch.cpu_capability and f"capability {torch.cpu_capability}"),
+            with_commas(torch.version, python, torch.cpu_capability and f"capability {torch.cpu_capability}"),
         ),
-        ("Libraries", _joined(blas and f"BLAS {blas}", torch.blas_kernel, onednn)),
-        ("Quantized", "" if engines is None else _joined(*engines) or "no engine"),
+        ("Libraries", with_commas(blas and f"BLAS {blas}", torch.blas_kernel, onednn)),
+        ("Quantized", "" if engines is None else with_commas(*engines) or "no engine"),
         ("Parallel", _parallel(record, torch)),
     ]
 
@@ -106,7 +106,7 @@ def _parallel(record: Record, torch: Torch) -> str:
     variables = [
         f"{k}={v}" for k, v in record.software.environment.items() if re.search("OMP|KMP|THREADS", k)
     ]
-    return _joined(
+    return with_commas(
         backend[1] if backend else "",
         counted(torch.threads, "intra-op thread") if torch.threads else "",
         counted(torch.interop_threads, "inter-op thread") if torch.interop_threads else "",
@@ -120,7 +120,7 @@ def _event_table(states: list[EventState]) -> Table:
     for state in sorted(states, key=lambda s: _ORDER.index(s.state) if s.state in _ORDER else len(_ORDER)):
         alike.setdefault((Cell(state.state, state.tone), state.detail), []).append(state.event)
     rows: list[list[str | Cell]] = [
-        [cell, _joined(*events) + (f": {detail}" if detail else "")]
+        [cell, with_commas(*events) + (f": {detail}" if detail else "")]
         for (cell, detail), events in alike.items()
     ]
     return Table(["", ""], rows, "ll")
@@ -147,7 +147,3 @@ def _rows(facts: Pairs, states: list[EventState], findings: list[Finding]) -> li
         *(("finding", finding.code, finding.severity, finding.message) for finding in findings),
     ]
     return [dict(zip(("kind", "name", "state", "detail"), row, strict=True)) for row in rows]
-
-
-def _joined(*parts: str) -> str:
-    return ", ".join(part for part in parts if part)

@@ -6,10 +6,9 @@ from perfkit.analysis.event_states import named
 from perfkit.analysis.findings import Finding, Severity
 from perfkit.analysis.metrics import phases_named
 from perfkit.analysis.units import percent, scaled
-from perfkit.record.events import split_name
+from perfkit.record.events import FULL_PCT, split_name
 from perfkit.record.run import Process, Record
 
-_FULL_PCT = 99.9
 _PASSES_MAY_DIFFER = 0.02  # interrupts and spinning threads account for less
 
 
@@ -32,7 +31,7 @@ def _multiplexed(record: Record) -> Iterator[Finding]:
     for group in ([phase for phase in phases if phase.name in ("steady", "total")], phases):
         lowest: dict[str, float] = {}
         for count in (count for phase in group for count in phase.counts if count.value is not None):
-            if count.running_pct is not None and count.running_pct < lowest.get(count.event, _FULL_PCT):
+            if count.running_pct is not None and count.running_pct < lowest.get(count.event, FULL_PCT):
                 lowest[count.event] = count.running_pct
         if lowest:
             shares = named(f"{event} {min(pct, 99):.0f}%" for event, pct in lowest.items())

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from perfkit.analysis.event_states import counted_events, named
 from perfkit.analysis.findings import Finding
-from perfkit.record.events import MISS_PAIRS, split_name
+from perfkit.record.events import FIXED_EVENTS, MISS_PAIRS, split_name
 from perfkit.record.machine import Core
 from perfkit.record.run import Record
 
-_FIXED = ("cycles", "instructions")
 _BASES = {
     "device tree": (
         "The meanings come from the device tree's riscv,pmu node, which may not be the one that the "
@@ -24,7 +23,7 @@ _BASES = {
 def find(record: Record) -> Iterator[Finding]:
     core = record.machine.core
     counted = list(dict.fromkeys(split_name(e.name).base for e in counted_events(record) if e.hardware))
-    programmable = [name for name in counted if name not in _FIXED]
+    programmable = [name for name in counted if name not in FIXED_EVENTS]
     if core is None:
         if programmable and record.machine.arch.startswith("riscv"):
             seen = (

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from perfkit.analysis.event_states import events_of, named
 from perfkit.analysis.findings import Finding
-from perfkit.record.events import TRAP_EVENTS, is_hardware, split_name
+from perfkit.record.events import FIXED_EVENTS, TRAP_EVENTS, is_hardware, split_name
 from perfkit.record.machine import Event
 from perfkit.record.run import Record
-
-_FIXED = ("cycles", "instructions")
 
 
 def find(record: Record) -> Iterator[Finding]:
@@ -18,9 +16,10 @@ def find(record: Record) -> Iterator[Finding]:
     missing = [event for event in events if event.status in ("not supported", "not counted")]
     has_counters = any(is_hardware(e.name) and e.status in ("counted", "not permitted") for e in events)
     lacks_fixed = any(
-        split_name(e.name) in [(base, "", "user+kernel") for base in _FIXED] or not record.counting.events
+        split_name(e.name) in [(base, "", "user+kernel") for base in FIXED_EVENTS]
+        or not record.counting.events
         for e in missing
-        if e.status == "not supported" and split_name(e.name).base in _FIXED
+        if e.status == "not supported" and split_name(e.name).base in FIXED_EVENTS
     )
     if lacks_fixed and not has_counters:
         yield _no_counters(record)

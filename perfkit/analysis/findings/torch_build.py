@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from perfkit.analysis.findings import Finding, Severity
+from perfkit.analysis.symbols import is_generic_core
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
 
@@ -16,7 +17,6 @@ _VECTOR_ADVICE = {
     "RVV 0.7.1": "RVV 1.0 code raises SIGILL here: this core needs a toolchain that targets xtheadvector.",
 }
 _VECTOR_MARCH = re.compile(r"-march=(rv64[a-uw-z]*v|\S*_(v\d|zve|xtheadvector)|rva23)")
-_GENERIC_KERNEL = re.compile(r"generic|^(prescott|katmai|unknown)$", re.IGNORECASE)
 _CPUINFO_ERROR = re.compile(r"^.*(?:Error in cpuinfo|initialize cpuinfo|Unknown CPU).*$", re.MULTILINE)
 
 
@@ -67,7 +67,7 @@ def _vector(record: Record, torch: Torch) -> Iterator[Finding]:
 
 def _blas(record: Record, torch: Torch) -> Iterator[Finding]:
     extension = vector_extension(record)
-    if _GENERIC_KERNEL.search(torch.blas_kernel):
+    if is_generic_core(torch.blas_kernel):
         seen = f"OpenBLAS uses its generic {torch.blas_kernel} kernels, which are tuned for no CPU."
         target = {"RVV": "TARGET=RISCV64_ZVL128B", "RVV 0.7.1": "TARGET=C910V"}.get(
             extension, "DYNAMIC_ARCH=1"

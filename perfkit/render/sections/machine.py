@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from perfkit.analysis.units import counted, figure, memory
+from perfkit.analysis.units import counted, figure, memory, with_commas
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Chart, Code, Facts, Line, Paragraph, Section
 
@@ -49,17 +49,17 @@ def machine_facts(record: Record) -> list[tuple[str, str]]:
     swap = f"{memory(machine.swap_bytes)} of swap" if machine.swap_bytes else "no swap"
     facts = [
         ("Board", machine.model),
-        ("CPU", _joined(machine.core.name if machine.core else machine.cpu, machine.arch, cpus, clock)),
+        ("CPU", with_commas(machine.core.name if machine.core else machine.cpu, machine.arch, cpus, clock)),
         ("ISA", machine.isa),
-        ("Core ids", _joined(*(f"{name} {value}" for name, value in machine.core_ids.items()))),
+        ("Core ids", with_commas(*(f"{name} {value}" for name, value in machine.core_ids.items()))),
         ("Governor", machine.governor),
-        ("Memory", _joined(memory(machine.memory_bytes), swap) if machine.memory_bytes else ""),
-        ("GPU", _joined(*((torch.devices if torch else ()) or machine.gpus))),
-        ("System", _joined(machine.os, f"Linux {machine.kernel}" if machine.kernel else "")),
+        ("Memory", with_commas(memory(machine.memory_bytes), swap) if machine.memory_bytes else ""),
+        ("GPU", with_commas(*((torch.devices if torch else ()) or machine.gpus))),
+        ("System", with_commas(machine.os, f"Linux {machine.kernel}" if machine.kernel else "")),
         ("perf", record.counting.perf_version),
         ("Python", software.python),
-        ("torch", _joined(torch.version, torch.cpu_capability) if torch else ""),
-        ("BLAS", _joined(torch.blas, torch.blas_kernel) if torch else ""),
+        ("torch", with_commas(torch.version, torch.cpu_capability) if torch else ""),
+        ("BLAS", with_commas(torch.blas, torch.blas_kernel) if torch else ""),
         ("Environment", " ".join(f"{k}={v}" for k, v in (software.environment | record.case.env).items())),
     ]
     return [pair for pair in facts if pair[1]]
@@ -90,7 +90,3 @@ def _sensors(record: Record) -> list[Block]:
         elif points:
             blocks.append(Paragraph(f"{title}: {figure(points[0][1])} {unit} throughout.", "muted"))
     return blocks
-
-
-def _joined(*parts: str) -> str:
-    return ", ".join(part for part in parts if part)
