@@ -101,7 +101,7 @@ class _Replay:
         self._measured = True
 
     def _on_perf(self, entry: Entry) -> None:
-        self._perf_outputs = entry["outputs"]
+        self._perf_outputs |= entry["outputs"]
 
     def _on_warning(self, entry: Entry) -> None:
         self._warn(entry["message"])
@@ -151,7 +151,7 @@ class _Replay:
         phase = decode(Phase, fields)
         slot = f"{phase.name}.{phase.pass_number}"
         output = self._perf_outputs.get(slot, "")
-        if not self._perf_outputs:
+        if slot not in self._perf_outputs:
             # A killed supervisor left its perfs to write their files as they died.
             with contextlib.suppress(OSError):
                 output = self._journal.perf_output(slot, self._number).read_text(errors="replace")

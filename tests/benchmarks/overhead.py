@@ -167,7 +167,12 @@ def memory_and_size(scratch, seconds):
     stat(scratch, "BERT_tiny", "--min-time", seconds, "--threads", 1, watch=watch)
     pss, rss, _ = (max(column) / 1e6 for column in zip(*held, strict=True))
     show("perfkit and its perfs while measuring, shared pages once", f"{pss:.0f} MB", "under 80 MB")
-    show("  with shared pages counted in every process", f"{rss:.0f} MB")
+    show(
+        "  with shared pages counted in every process, in steady",
+        f"{held[-3][1] / 1e6:.0f} MB",
+        "under 80 MB",
+    )
+    show("  likewise before the warm-up, when every perf is there", f"{rss:.0f} MB")
     growth = held[-3][2] / held[len(held) // 5][2]
     show(f"--min-time {seconds}: supervisor's memory, end over start", f"{growth:.3f}", "flat")
     sizes = " and ".join(

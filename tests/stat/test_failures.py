@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 
+import psutil
 import pytest
 from running import IDLE, QUICK, latest, needs_perf, processes_in, start, wait_until
 
@@ -78,6 +79,32 @@ def test_report_recovers_the_counts_after_perfkit_is_killed(perfkit, model, tmp_
     assert_kept(tmp_path, "interrupted", "killed")
     faults = api.load(tmp_path / "reports").counters.query("event == 'page-faults' and phase == 'startup'")
     assert faults.value.item() > 100
+
+
+@needs_perf
+def test_a_kill_in_steady_keeps_the_counts_of_perfs_that_ended_and_of_those_that_had_not(model, tmp_path):
+    source = """
+        import mmap, pathlib, time
+        calls = []
+        def step():
+            calls.append(1)
+            mmap.mmap(-1, 500 * mmap.PAGESIZE)[:: mmap.PAGESIZE] = bytes(500)
+            if len(calls) == 4:
+                pathlib.Path("steady").touch()
+                time.sleep(600)
+        def build(config):
+            return step
+    """
+    process = start(tmp_path, "stat", model(source), "--warmup", 2, "-e", "page-faults")
+    wait_until((tmp_path / "steady").exists)
+    names = [child.name() for child in psutil.Process(process.pid).children()]
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not processes_in(tmp_path))
+
+    assert sum(name.startswith("perf") for name in names) == 2  # warm-up's and steady's
+    faults = api.load(tmp_path / "reports").counters.set_index("phase").value
+    assert 500 <= faults["first"] < 600 and 1000 <= faults["warmup"] < 1100
 
 
 def test_a_dropped_terminal_does_not_end_the_run(model, tmp_path):

@@ -9,6 +9,7 @@ from perfkit.measure.companions import Companion
 from perfkit.measure.journal import Entry, Journal
 from perfkit.measure.process.perfs import Perfs
 from perfkit.measure.process.watch import Session, Watch
+from perfkit.record.run import TTFB_PHASES
 
 
 class Conversation:
@@ -42,6 +43,8 @@ class Conversation:
         kind = message["kind"]
         if kind == "begin":
             name, number = message["name"], message["pass_number"]
+            if name == "warmup":
+                self._perfs.collect(TTFB_PHASES)  # a board is short of memory, and these have done their work
             has_perf = f"{name}.{number}" in self._perfs.slots
             self._watch.begin(name, number, has_perf=has_perf, left_s=self._left_s(message))
             return {}

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from perfkit.measure.journal import Journal
 from perfkit.perf.attached import AttachedPerf, stat_arguments
 from perfkit.perf.binary import Perf
+from perfkit.record.run import PHASES
 
 
 class Perfs:
@@ -50,11 +51,14 @@ class Perfs:
             shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch = None
 
-    def collect(self) -> None:
-        for attached in self._attached.values():
-            attached.interrupt()
-        outputs = dict.fromkeys(self._attached, "")
-        for slot, attached in self._attached.items():
+    def collect(self, phases: Collection[str] = PHASES) -> None:
+        """Ends the perfs of these phases, and journals their counts."""
+        slots = [slot for slot in self._attached if slot.partition(".")[0] in phases]
+        for slot in slots:
+            self._attached[slot].interrupt()
+        outputs = dict.fromkeys(slots, "")
+        for slot in slots:
+            attached = self._attached.pop(slot)
             attached.finish()
             with contextlib.suppress(OSError):
                 outputs[slot] = self._journal.perf_output(slot).read_text(errors="replace")
@@ -63,7 +67,7 @@ class Perfs:
                 self._warn(f"A perf wrote no counts ({cause}), so its phase has none.")
         if outputs:
             self._journal.add({"kind": "perf", "outputs": outputs})
-        self._attached, self._answered = {}, []
+        self._answered = [slot for slot in self._answered if slot in self._attached]
         self.drop_fifos()
 
     def _warn(self, message: str) -> None:
