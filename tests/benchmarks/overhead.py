@@ -85,7 +85,7 @@ def empty_step(scratch):
 
 def main_job(scratch, rounds):
     """The bare script takes as many steps as the run before it did, the operators' extra one included."""
-    ours, theirs, cpu, plain, peaks = [], [], [], [], []
+    ours, theirs, cpu, plain, our_peaks, their_peaks = [], [], [], [], [], []
     for _ in range(rounds):
         record, our_cpu_s = stat(scratch, "BERT_pytorch")
         steps = (steps_of(record, "warmup") + 1, steps_of(record, "steady"))
@@ -93,13 +93,12 @@ def main_job(scratch, rounds):
         _, plain_cpu_s = bare("BERT_pytorch", *steps, prefix=("perf", "stat", "-o", os.devnull))
         ours.append(metrics_of(record).latency_s)
         theirs.append(figures["latency_s"])
-        peaks.append(metrics_of(record).peak_rss_bytes / figures["peak_rss_bytes"])
+        our_peaks.append(metrics_of(record).peak_rss_bytes)
+        their_peaks.append(figures["peak_rss_bytes"])
         cpu.append(our_cpu_s / bare_cpu_s)
         plain.append(plain_cpu_s / bare_cpu_s)
     show("BERT_pytorch: step time over bare's", interval(ours, theirs), "contains 1")
-    show(
-        "BERT_pytorch: worker's peak over bare's, as the heap falls", f"{min(peaks):.3f} to {max(peaks):.3f}"
-    )
+    show("BERT_pytorch: worker's peak over bare's", interval(our_peaks, their_peaks), "at most 1.02")
     show(
         "BERT_pytorch: whole command's CPU time over bare's", f"{statistics.median(cpu):.3f}", "at most 1.15"
     )
@@ -201,7 +200,7 @@ def on_board(scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--board", action="store_true")
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--long", type=int, default=50, help="seconds of the long run")
     parser.add_argument("--torchbench", type=Path)
     parser.add_argument("--torchbench-python", default=sys.executable)
