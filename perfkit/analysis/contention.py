@@ -2,7 +2,7 @@
 
 from perfkit.record.run import Process, Record, Sample
 
-_LEAST_WINDOW_S = 0.5
+_LEAST_WINDOW_S = 0.15  # within an operator test; Linux's 10 ms ticks then blur the load by 0.1 CPUs
 _LEAST_OTHER_CPUS = 0.5
 
 

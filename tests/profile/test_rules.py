@@ -115,6 +115,19 @@ CASES = {
         run(threads=8, samples=sensed(others_cpu_s=[0, 3, 6])),
         ["threads-oversubscribed", "noisy-machine"],
     ),
+    "noisy for as long as an operator test": (
+        run(
+            threads=4, samples=(Sample(0, "steady", others_cpu_s=0), Sample(0.2, "steady", others_cpu_s=0.2))
+        ),
+        ["noisy-machine"],
+    ),
+    "a few ticks of others": (
+        run(
+            threads=4,
+            samples=(Sample(0, "steady", others_cpu_s=0), Sample(0.02, "steady", others_cpu_s=0.02)),
+        ),
+        [],
+    ),
     "others on spare cores": (run(samples=sensed(others_cpu_s=[0, 1, 2])), []),
     "many faults": (
         run(counts={"page-faults": 5 * 30_000}, operators=timed(beside={"page_fault_s": 2e-6})),
