@@ -1,12 +1,19 @@
 """Records made by hand, for tests of pure analysis and of hardware that is not here."""
 
 import itertools
+from dataclasses import replace
 
 from perfkit.record.case import Case, Method
 from perfkit.record.machine import Machine
-from perfkit.record.run import Built, Count, Phase, Process, Record
+from perfkit.record.run import Built, Count, Phase, Process, Record, Sample
 
 _numbers = itertools.count()
+
+
+def crowded(record):
+    """The same run, with other processes on every CPU."""
+    samples = (Sample(0, "steady", others_cpu_s=0), Sample(1, "steady", others_cpu_s=record.machine.cpus))
+    return replace(record, processes=tuple(replace(process, samples=samples) for process in record.processes))
 
 
 def make_record(workload="model", *, latencies=(0.1,), counts=None, steps=5, case=None, **fields):

@@ -104,6 +104,7 @@ def row_of(pair: Pair) -> dict[str, Any]:
             f"processes_{side}": len(pool.latencies_s),
             f"status_{side}": pool.status,
             f"host_{side}": pool.record.machine.host,
+            f"doubts_{side}": ", ".join(pool.doubts),
         }
     differs = "; ".join(f"{what}: {a} -> {b}" for what, a, b in differences(pair.a, pair.b))
     return row | {"differences": differs, "outputs_differ": pair.output_difference}

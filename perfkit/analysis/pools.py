@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from perfkit.analysis.doubts import doubts_of
 from perfkit.analysis.metrics import median, step_seconds
 from perfkit.analysis.units import counted
 from perfkit.record.case import THREAD_VARIABLES, Case
@@ -46,6 +47,10 @@ class Pool:
     @functools.cached_property
     def latencies_s(self) -> tuple[float, ...]:
         return tuple(seconds for record in self.measured for seconds in _latencies_s(record))
+
+    @functools.cached_property
+    def doubts(self) -> list[str]:
+        return [] if self.kind in UNTIMED else doubts_of(self.measured)
 
     @property
     def latency_s(self) -> float | None:

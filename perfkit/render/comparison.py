@@ -10,7 +10,7 @@ from perfkit.analysis.comparison import Comparison, Pair, row_of
 from perfkit.analysis.differences import differences
 from perfkit.analysis.intervals import LEAST_PROCESSES, Estimate, centre, processes_to_decide
 from perfkit.analysis.pools import Pool, label, varying
-from perfkit.analysis.units import MISSING, counted, duration
+from perfkit.analysis.units import MISSING, counted, duration, listed
 from perfkit.record.reproduce import command_line
 from perfkit.render.document import Block, Cell, Code, Document, Facts, Paragraph, Section, Table, Tone
 from perfkit.render.moved import moved_sections, ratio_text
@@ -52,6 +52,13 @@ def _many_pairs(comparison: Comparison) -> Iterator[Section]:
     ]
     table = Table(["Case", "A", "B", "B/A", "95% interval", "Verdict"], rows, "lrrrrl")
     yield Section("Verdicts", [table, Paragraph(_tally(pairs)), *_to_decide(pairs, comparison)])
+    if doubted := [
+        [pair.title, side, ", ".join(pool.doubts)]
+        for pair in pairs
+        for side, pool in (("A", pair.a), ("B", pair.b))
+        if pool.doubts
+    ]:
+        yield Section("Times in doubt", [Table(["Case", "Side", "From"], doubted, "lll", brief_rows=20)])
     each = [differences(pair.a, pair.b) for pair in pairs]
     times = Counter(difference for found in each for difference in found)
     everywhere = [difference for difference, count in times.items() if count == len(pairs)]
@@ -119,6 +126,11 @@ def _verdict(pair: Pair, equivalence_pct: float) -> list[Block]:
     blocks: list[Block] = [Paragraph(f"{_word(pair)}: {_meaning(pair, equivalence_pct)}", tone), Facts(facts)]
     if pair.output_difference:
         blocks.append(Paragraph(f"{pair.output_difference} `perfkit check` finds where they part.", "bad"))
+    blocks += [
+        Paragraph(f"{side}'s time is in doubt, from {listed(pool.doubts)}. Its own report says more.", "bad")
+        for side, pool in (("A", a), ("B", b))
+        if pool.doubts
+    ]
     if pair.broke and b.measured:
         blocks.append(Paragraph(f"B's latest run is left out: {_why(b)}", "bad"))
     ours, theirs = a.record.built, b.record.built

@@ -45,6 +45,7 @@ def overview(records: Sequence[Record], baseline: str | None = None) -> Document
     index = RunIndex(pools, replaced)
     sections = [
         *(part for kind, table in tables.items() for part in _table_sections(kind, table, baseline, index)),
+        *index.doubted(),
         *_scaling([pool for pool in pools if pool.kind == "model"]),
         *index.sections(),
     ]

@@ -50,6 +50,13 @@ class RunIndex:
             title = f"{self._numbers[record.run]}. {self._titles[record.run]}"
             yield Section(title, blocks, brief=False, folded=True, anchor=self.anchor(record))
 
+    def doubted(self) -> Iterator[Section]:
+        rows: list[list[str | Cell]] = [
+            [self._link(pool.record), ", ".join(pool.doubts)] for pool in self._pools if pool.doubts
+        ]
+        if rows:
+            yield Section("Times in doubt", [Table(["Case", "From"], rows, "ll", brief_rows=20)])
+
     def _link(self, record: Record) -> Cell:
         return Cell(self._titles[record.run], link=self.anchor(record))
 

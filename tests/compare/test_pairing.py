@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from records import make_record
+from records import crowded, make_record
 
 from perfkit.analysis.comparison import compare, comparison_rows
 from perfkit.errors import PerfkitError
@@ -155,3 +155,14 @@ def test_a_run_that_died_before_choosing_its_batch_still_meets_its_case():
 def test_the_ratio_is_that_of_the_latencies_shown():
     (row,) = comparison_rows([make_record(latencies=(1, 1, 8))], [three(seconds=4)])
     assert row["ratio"] == pytest.approx(row["latency_b_s"] / row["latency_a_s"]) == pytest.approx(2)
+
+
+def test_a_side_that_was_measured_on_a_noisy_machine_is_in_doubt():
+    a, b = three(), crowded(three(seconds=0.2))
+    assert "B's time is in doubt, from a noisy machine" in report([a], [b])
+    assert "A's time" not in report([a], [b])
+    assert [(row["doubts_a"], row["doubts_b"]) for row in comparison_rows([a], [b])] == [
+        ("", "a noisy machine")
+    ]
+    many = report([a, three("other")], [b, three("other")]).partition("Times in doubt")[2]
+    assert many.splitlines()[2].split() == ["m", "B", "a", "noisy", "machine"]

@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 import pytest
-from records import make_record
+from records import crowded, make_record
 
 from perfkit.errors import PerfkitError
 from perfkit.record.case import Case, Method
@@ -143,3 +143,11 @@ def test_any_mix_fits_the_terminal_and_links_to_every_run(more):
     assert links == anchors
     assert len(anchors) == len(records)
     assert "run.py <b>" not in html
+
+
+def test_a_case_that_was_measured_on_a_noisy_machine_is_in_doubt():
+    calm = [make_record("a"), make_record("b")]
+    assert "doubt" not in to_terminal(overview(calm), Screen())
+    assert table(overview([*calm, crowded(make_record("c"))]), "Times in doubt")[1:] == [
+        ["c", "a noisy machine"]
+    ]

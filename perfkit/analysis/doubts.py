@@ -1,0 +1,20 @@
+"""What puts the times of runs in doubt, in a few words, for reports that show no findings."""
+
+from collections.abc import Iterable
+
+from perfkit.analysis.findings import sensors, steadiness
+from perfkit.record.run import Record
+
+_WORDS = {
+    "noisy-machine": "a noisy machine",
+    "swapping": "swapping",
+    "throttling": "throttling",
+    "warmup-unsettled": "a warm-up that never settled",
+}
+
+
+def doubts_of(records: Iterable[Record]) -> list[str]:
+    codes = {
+        found.code for record in records for rule in (sensors, steadiness) for found in rule.find(record)
+    }
+    return [words for code, words in _WORDS.items() if code in codes]
