@@ -32,6 +32,8 @@ class Headers:
         self._probed: dict[str | None, tuple[Perf | None, Counting]] = {}
 
     def probed(self, prepared: Prepared) -> tuple[Perf | None, Counting]:
+        if self._plan.method.last_phase != "steady":
+            return None, Counting(passes=((),))  # nothing is counted, so perf need not be there
         if prepared.case.cpus not in self._probed:
             found = probe(self._events, prepared.cpus, multiplex=self._plan.method.multiplex)
             self._probed[prepared.case.cpus] = found

@@ -44,6 +44,7 @@ def test_a_reference_of_any_name_passes_and_fits_only_its_workload(perfkit, tmp_
     assert passed.returncode == 0, passed.stderr
     assert "First divergence" not in passed.stdout
     assert latest(tmp_path)["reproduce"].startswith("perfkit check BERT_tiny")
+    assert "events" not in latest(tmp_path)["counting"]  # so no finding speaks of counters
 
     other = perfkit("check", "mobilenet_v2", "--against", "ref.pt")
     assert_refused(other, "another workload")
