@@ -1,9 +1,12 @@
 """Finding records in JSON, JSON Lines, HTML reports and folders."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
+from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 from perfkit.record.versions import FORMAT, damaged, from_data
 
@@ -42,6 +45,15 @@ def records_in(text: str, source: str) -> list[Record]:
         records += [from_data(item, source) for item in (data if isinstance(data, list) else [data])]
         position = blank.match(text, position).end()  # type: ignore[union-attr]
     return records
+
+
+def saved_records(out: Path) -> Iterator[tuple[Record, Path]]:
+    """Those that runs wrote into this very folder. A file that cannot be read is passed over."""
+    for path in sorted(out.glob("*.json")):
+        with contextlib.suppress(OSError, UnicodeError, PerfkitError):
+            text = "" if path.stem == "latest" else path.read_text(encoding="utf-8")
+            for record in records_in(text, str(path)) if holds_records(text) else ():
+                yield record, path
 
 
 def record_files(folder: Path) -> list[Path]:

@@ -1,12 +1,10 @@
 """The records that this machine holds of one board's run."""
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
-from perfkit.errors import PerfkitError
-from perfkit.record.reading import holds_records, records_in
+from perfkit.record.reading import saved_records
 from perfkit.record.run import Record
 from perfkit.record.storage import file_stem, point_latest, save_record
 from perfkit.record.versions import to_json
@@ -29,12 +27,9 @@ class Shelf:
     def stubs(self, keys_there: Mapping[str, str]) -> dict[str, str]:
         """Enough of a sweep's records for the board to judge them: only it knows its name and its torch."""
         stubs = {}
-        for path in sorted(self._out.glob("*.json")):
-            with contextlib.suppress(OSError, UnicodeError, PerfkitError):
-                text = "" if path.stem == "latest" else path.read_text(encoding="utf-8")
-                for record in records_in(text, str(path)) if holds_records(text) else ():
-                    if key := keys_there.get(record.key):
-                        self._earlier[file_stem(record)] = path
-                        stub = dataclasses.replace(record, key=key, processes=(), extras={})
-                        stubs[file_stem(record)] = to_json(stub)
+        for record, path in saved_records(self._out):
+            if key := keys_there.get(record.key):
+                self._earlier[file_stem(record)] = path
+                stub = dataclasses.replace(record, key=key, processes=(), extras={})
+                stubs[file_stem(record)] = to_json(stub)
         return stubs

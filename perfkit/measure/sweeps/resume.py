@@ -1,15 +1,13 @@
 """What an output folder already holds of a plan."""
 
-import contextlib
 import os
 from collections import defaultdict
 from pathlib import Path
 
-from perfkit.errors import PerfkitError
 from perfkit.measure.journal import Journal, is_alive, journals_in, owner_of
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import Prepared
-from perfkit.record.reading import holds_records, records_in
+from perfkit.record.reading import saved_records
 from perfkit.record.run import Record
 
 
@@ -21,11 +19,8 @@ class Earlier:
         self._journals: dict[str, list[Journal]] = defaultdict(list)
         if not plan.resume:
             return
-        for path in sorted(Path(plan.out).glob("*.json")):
-            with contextlib.suppress(OSError, UnicodeError, PerfkitError):
-                text = "" if path.stem == "latest" else path.read_text(encoding="utf-8")
-                for record in records_in(text, str(path)) if holds_records(text) else ():
-                    self._records[record.key].append((record, path))
+        for record, path in saved_records(Path(plan.out)):
+            self._records[record.key].append((record, path))
         for journal in journals_in(Path(plan.out)):
             # Another sweep into this folder may share a case, and be measuring it now.
             owner = journal.header.owner
