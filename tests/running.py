@@ -33,14 +33,19 @@ def start(folder, *arguments, **options):
 
 def wait_until(condition, limit_s=120):
     deadline = time.monotonic() + limit_s
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
+    return found
+
+
+def status_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return status_of(pid)[0] != "Z"
     except OSError:
         return False
 

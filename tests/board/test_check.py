@@ -5,15 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from running import latest
 
 pytestmark = pytest.mark.board
 
 PLANTED = {"BERT_tiny": "blocks.1.attention.key", "mobilenet_v2": "features.7.depthwise.0"}
 PERFKIT = "python3 -m perfkit"
-
-
-def latest(machine):
-    return json.loads((machine.folder / "reports" / "latest.json").read_text())
 
 
 def test_a_reference_from_here_passes_on_the_board_and_a_planted_error_is_named(board, perfkit):
@@ -26,7 +23,7 @@ def test_a_reference_from_here_passes_on_the_board_and_a_planted_error_is_named(
         passed = machine.run(line)
         print(passed.stdout)
         assert passed.returncode == 0, passed.stdout + passed.stderr
-        record = latest(machine)
+        record = latest(machine.folder)
         verdict = record["extras"]["check"]["data"]
         assert record["machine"]["arch"] == "riscv64"
         assert (verdict["weights"], verdict["inputs"]) == ("same", "same")
@@ -50,6 +47,6 @@ def test_an_unprivileged_user_loads_safetensors_cold_with_no_library(board):
     loaded = machine.run(f"cp w.safetensors ~ && {load}", user="user")
     print(loaded.stdout)
     assert loaded.returncode == 0, loaded.stderr
-    figures = latest(machine)["processes"][0]["figures"]
+    figures = latest(machine.folder)["processes"][0]["figures"]
     assert figures["cached_share"] < 0.1
     assert figures["later_load_read_bytes"] >= 0.9 * size_bytes

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from running import latest
 
 from perfkit.worker.numerics import envelope
 from perfkit.worker.workloads import load
@@ -26,10 +27,6 @@ UNSEEDED = f"""
         model[1].register_forward_hook(lambda _, __, y: y * float(os.environ.get("GAIN", 1)))
         return model, (torch.randn(config.batch_size, 8),)
 """
-
-
-def latest(tmp_path):
-    return json.loads((tmp_path / "reports" / "latest.json").read_text())
 
 
 def assert_refused(ended, words):

@@ -11,10 +11,10 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from pathlib import Path
 
 import pytest
+from running import is_running, status_of, wait_until
 
 SBIN = f"{os.environ['PATH']}:/usr/sbin"
 HELD_MODEL = """
@@ -28,14 +28,6 @@ def build(config):
         time.sleep(0.05)
     return lambda: sum(range(1000))
 """
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return found
 
 
 def free_port():
@@ -52,10 +44,6 @@ def program(name):
     found = shutil.which(name, path=SBIN)
     assert found, f"{name} is not installed: .ci/run names the packages"
     return found
-
-
-def status_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
 class Held:
@@ -102,13 +90,7 @@ def until():
 
 @pytest.fixture
 def ended():
-    def has_ended(pid):
-        try:
-            return status_of(pid)[0] == "Z"
-        except OSError:
-            return True
-
-    return has_ended
+    return lambda pid: not is_running(pid)
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
+from running import wait_until
 
 from perfkit.inputs import load_records
 
@@ -47,13 +47,6 @@ def start(tmp_path):
     for process in started:
         process.kill()
         process.communicate()
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 120
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def outcomes(tmp_path):
