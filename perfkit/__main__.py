@@ -1,3 +1,3 @@
 from perfkit.cli.main import main
 
-main()
+raise SystemExit(main())

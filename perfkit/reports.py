@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from perfkit.atomic import write_atomically
 from perfkit.record.reading import OVERVIEW, records_in
 from perfkit.record.run import Record
-from perfkit.record.storage import point_latest, write_atomically
+from perfkit.record.storage import point_latest
 from perfkit.render.document import Document
 from perfkit.render.formats import render
 from perfkit.render.report import document_of

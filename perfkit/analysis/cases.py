@@ -42,3 +42,10 @@ def _text(value: object) -> str:
     if isinstance(value, (tuple, list)):
         return " ".join(map(str, value))
     return "" if value is None or value is False else "yes" if value is True else str(value)
+
+
+def subtitle_of(record: Record) -> str:
+    torch = record.software.torch
+    when = record.started[:16].replace("T", " ") + (" UTC" if record.started.endswith("+00:00") else "")
+    where = [record.machine.host, f"torch {torch.version}" if torch else "", when]
+    return "\n".join(filter(None, (" · ".join(setting_words(record)), " · ".join(filter(None, where)))))

@@ -3,13 +3,14 @@
 import math
 
 from perfkit.analysis.units import figure, percent
-from perfkit.record.check import Fingerprint, Output, fingerprint_of
+from perfkit.record.check import Fingerprint, Output
+from perfkit.record.extras import FINGERPRINT
 from perfkit.record.run import Record
 
 
 def outputs_differ(a: Record, b: Record) -> str | None:
     """A sentence with the size of the difference. None when they agree, or nothing says that they should."""
-    first, second = fingerprint_of(a), fingerprint_of(b)
+    first, second = FINGERPRINT.of(a), FINGERPRINT.of(b)
     if first is None or second is None or not (sameness := _sameness(a, b, first, second)):
         return None
     if [output.shape for output in first.outputs] != [output.shape for output in second.outputs]:

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from perfkit.analysis import symbols
-from perfkit.record.profile import Symbol, kernels_of, operators_of
+from perfkit.record.extras import KERNELS, OPERATORS
+from perfkit.record.profile import Symbol
 from perfkit.record.run import Record
 
 LEAST_SAMPLES = 40  # with fewer, a share of 30% is uncertain by half of itself
@@ -29,7 +30,7 @@ def kernel_rows(record: Record) -> list[dict[str, Any]]:
 
 
 def classed_kernels(record: Record) -> list[Kernel]:
-    kernels = kernels_of(record)
+    kernels = KERNELS.of(record)
     sampled = [symbol for symbol in kernels.symbols if symbol.samples > 0] if kernels else []
     if kernels and kernels.user_only and (unsampled := round(kernels.system_s * kernels.hertz)) > 0:
         # Without Linux's time, a sliver of the step could pass for all of it.
@@ -79,7 +80,7 @@ def _kind(record: Record, symbol: Symbol) -> str:
         if torch.blas.startswith("generic") and not re.search("open|blis|mkl|atlas|flexi", torch.blas):
             return symbols.GENERIC_BLAS
     if kind == symbols.GENERATED and record.case.dtype != "int8":  # FBGEMM generates int8 kernels
-        operators = operators_of(record)
+        operators = OPERATORS.of(record)
         if operators and operators.entries and operators.onednn_enabled:
             return symbols.ONEDNN
     return kind

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from perfkit.analysis.units import figure, scaled
-from perfkit.record.doctor import LoopCount, known_loops
+from perfkit.record.doctor import KnownLoops, LoopCount
 from perfkit.record.events import split_name
+from perfkit.record.extras import KNOWN_LOOPS
 from perfkit.record.run import Record
 
 # The least and the most of counted over expected. A core takes up to two branches a cycle, or several
@@ -22,7 +23,8 @@ class LoopCheck:
 
 
 def loop_checks(record: Record) -> dict[str, LoopCheck]:
-    return {loop.event: _check(loop) for loop in known_loops(record).loops if loop.expected > 0}
+    found = KNOWN_LOOPS.of(record) or KnownLoops()
+    return {loop.event: _check(loop) for loop in found.loops if loop.expected > 0}
 
 
 def _check(loop: LoopCount) -> LoopCheck:

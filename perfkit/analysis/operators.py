@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from perfkit.record.profile import Operator, Operators, operators_of
+from perfkit.record.extras import OPERATORS
+from perfkit.record.profile import Operator, Operators
 from perfkit.record.run import Record
 
 
 def operator_rows(record: Record) -> list[dict[str, Any]]:
     """One row for each operator and input shapes, heaviest first, with a column for each event."""
-    operators = operators_of(record)
+    operators = OPERATORS.of(record)
     if operators is None:
         return []
     events = sound_events(record, operators)
@@ -35,7 +36,7 @@ def operator_rows(record: Record) -> list[dict[str, Any]]:
 
 def step_flops(record: Record) -> float | None:
     """None when some of the step's matrix products could not be counted: a part would pass for the whole."""
-    operators = operators_of(record)
+    operators = OPERATORS.of(record)
     if operators is None or record.case.mode == "aot" or any(entry.uncounted for entry in operators.entries):
         return None
     return _sum(entry.flops for entry in operators.entries) or None

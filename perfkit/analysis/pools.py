@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from perfkit.analysis.doubts import doubts_of
+from perfkit.analysis.disturbances import disturbances_of
 from perfkit.analysis.metrics import median, step_seconds
 from perfkit.analysis.units import counted
 from perfkit.record.case import THREAD_VARIABLES, Case
@@ -50,7 +50,7 @@ class Pool:
 
     @functools.cached_property
     def doubts(self) -> list[str]:
-        return [] if self.kind in UNTIMED else doubts_of(self.measured)
+        return [] if self.kind in UNTIMED else disturbances_of(self.measured)
 
     @property
     def latency_s(self) -> float | None:

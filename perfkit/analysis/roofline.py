@@ -5,7 +5,8 @@ from typing import Literal
 
 from perfkit.analysis.operators import heaviest_first, share_of, sound_events
 from perfkit.record.events import split_name
-from perfkit.record.profile import Operator, Operators, Rate, operators_of, roofs_of
+from perfkit.record.extras import OPERATORS, ROOFLINE
+from perfkit.record.profile import Operator, Operators, Rate
 from perfkit.record.run import Record
 
 _HEAVY_SHARE = 0.01
@@ -34,7 +35,7 @@ class Roofline:
 
 
 def roofline_of(record: Record) -> Roofline | None:
-    roofs, operators = roofs_of(record), operators_of(record)
+    roofs, operators = ROOFLINE.of(record), OPERATORS.of(record)
     if roofs is None or roofs.bandwidth is None or roofs.bandwidth.per_second <= 0:
         return None
     rates = [rate for rate in roofs.compute if rate.per_second > 0]

@@ -17,7 +17,7 @@ from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import as_bad_input
 from perfkit.measure.settings import make_case, make_method
 from perfkit.record.case import Case
-from perfkit.record.check import check_of
+from perfkit.record.extras import CHECK
 from perfkit.render.document import Findings, Section
 from perfkit.render.report import document_of
 from perfkit.render.sections.check import sections
@@ -79,7 +79,7 @@ def _run_both(case: Case, other: Case, options: dict[str, Any], settings: Settin
         path = os.path.join(folder, "reference")
         saving = {"save": path, "lend_inputs": "saved" in sources, "flags": ["--save", "reference"]}
         first = _run(other, saving, settings)
-        checks = [check_of(record) for record in first.records]
+        checks = [CHECK.of(record) for record in first.records]
         if first.interrupted or not any(check and check.saved_bytes for check in checks):
             say(f"The run for --against {settings['against']} failed, so there is nothing to check against.")
             _finish(first, settings)
@@ -87,7 +87,7 @@ def _run_both(case: Case, other: Case, options: dict[str, Any], settings: Settin
 
 
 def _finish(results: Results, settings: Settings) -> NoReturn:
-    checks = [check_of(record) for record in results.records]
+    checks = [CHECK.of(record) for record in results.records]
     for check in filter(None, checks):
         if check.refused:
             raise PerfkitError(check.refused)

@@ -9,7 +9,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfkit.record.storage import prepare_folder, write_atomically
+from perfkit.atomic import write_atomically
+from perfkit.record.storage import prepare_folder
 from perfkit.remote.logind import logout_warning
 
 _TERMINAL_VARIABLES = ("TERM", "TMUX", "TMUX_PANE", "COLUMNS", "LINES")

@@ -3,6 +3,7 @@
 import importlib
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
@@ -79,17 +80,21 @@ def respelled(arguments: list[str]) -> list[str]:
     return [arguments[0], *getattr(module, "respell", list)(arguments[1:])]
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command line, which is the process's own by default, and returns its exit status."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # a dropped terminal must not cost the report
     try:
-        arguments = respelled(sys.argv[1:])
-        build_app(arguments)(arguments, prog_name="perfkit")
+        arguments = respelled(list(sys.argv[1:] if argv is None else argv))
+        build_app(arguments)(arguments, prog_name="perfkit", obj=arguments)
+    except SystemExit as end:
+        return int(end.code or 0)
     except PerfkitError as error:
         say(f"perfkit: {error}")
-        sys.exit(2)
+        return 2
     except OSError as error:
         # The machine's own limits: no space, no memory, too many files, a folder that has gone.
         say(f"perfkit: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
-        sys.exit(2)
+        return 2
     except KeyboardInterrupt:
-        sys.exit(130)
+        return 130
+    return 0

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfkit.analysis.units import counted
+from perfkit.atomic import write_atomically
 from perfkit.cli.console import say, show, write
 from perfkit.cli.options import Settings
 from perfkit.errors import PerfkitError
 from perfkit.measure.operators.plan import Choice
 from perfkit.measure.operators.script import MARK, script_of
 from perfkit.record.case import Case
-from perfkit.record.storage import write_atomically
 from perfkit.render.document import Document, Section, Table
 from perfkit.render.formats import TERMINAL, format_named
 

@@ -20,7 +20,8 @@ from perfkit.measure.operators.plan import (
 from perfkit.measure.plan import Plan
 from perfkit.measure.settings import make_case
 from perfkit.record.case import Method
-from perfkit.record.operator_calls import Call, calls_of
+from perfkit.record.extras import OPERATOR_CALLS
+from perfkit.record.operator_calls import Call, Calls
 from perfkit.render.document import Paragraph, Section, Table
 
 MODEL_SETTINGS = ("test", "batch_size", *(option.name for option in MODEL))
@@ -113,4 +114,4 @@ def _record_calls(workload: str, settings: Settings) -> Sequence[Call]:
             raise PerfkitError(problem)
         say(f"{workload} failed, so its calls are not known. {problem}")
         raise SystemExit(FAILED)
-    return calls_of(record)
+    return (OPERATOR_CALLS.of(record) or Calls()).calls

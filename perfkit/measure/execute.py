@@ -11,6 +11,7 @@ from pathlib import Path
 from perfkit.errors import PerfkitError
 from perfkit.measure.header import Headers
 from perfkit.measure.journal import Journal
+from perfkit.measure.locks import holding, machine_lock
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.command import measure_command
@@ -22,7 +23,6 @@ from perfkit.measure.settings import CASE_SETTINGS
 from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
-from perfkit.measure.turns import machine_lock, turn
 from perfkit.record.reproduce import flag_words
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest, prepare_folder, save_record
@@ -59,7 +59,7 @@ def execute(plan: Plan, observer: Observer) -> Outcome:
             keys = hashlib.sha256(" ".join(sorted(slot.key for slot in slots)).encode()).hexdigest()[:12]
             lock = str(Path(plan.out, f".sweep-{keys}.lock"))
             held.enter_context(
-                turn(lock, stop, lambda: observer.notice("Waiting for this sweep's other run."))
+                holding(lock, stop, lambda: observer.notice("Waiting for this sweep's other run."))
             )
         return _Execution(plan, slots, observer, stop).run()
 
@@ -105,7 +105,7 @@ class _Execution:
 
     def _take_turn(self, slot: _Slot) -> None:
         waiting = "Another perfkit is measuring on this machine. Waiting for it to finish."
-        with turn(machine_lock(), self._stop, lambda: self._observer.notice(waiting)):
+        with holding(machine_lock(), self._stop, lambda: self._observer.notice(waiting)):
             if self._stop.signal:
                 return
             started = time.monotonic()

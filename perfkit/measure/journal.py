@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perfkit.atomic import write_atomically
 from perfkit.record.codec import decode, encode
 from perfkit.record.run import Record
 from perfkit.record.scrub import Identity
-from perfkit.record.storage import write_atomically
 
 FOLDER = ".journal"
 Entry = dict[str, Any]

@@ -8,6 +8,12 @@ from dataclasses import dataclass, field
 from perfkit.record.case import Case, Method
 from perfkit.record.codec import encode
 
+# The keys of 0.1.0 hold these even at their defaults. Never add to them.
+_KEYED_AT_DEFAULT = (
+    *("kind", "test", "device", "dtype", "mode", "channels_last", "pretrained", "trust_pickle"),
+    *("multiplex", "repeat", "sync", "last_phase"),
+)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -25,5 +31,15 @@ class Plan:
 
 def case_key(case: Case, method: Method) -> str:
     """The same on every machine. A longer timeout or another label does not make a new case."""
-    shaping = dataclasses.replace(method, timeout=None, label=None)
-    return hashlib.sha256(json.dumps(encode([case, shaping]), sort_keys=True).encode()).hexdigest()[:16]
+    parts = [_keyed_fields(case), _keyed_fields(dataclasses.replace(method, timeout=None, label=None))]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _keyed_fields(part: Case | Method) -> dict[str, object]:
+    """A field at its default is left out, so that a new field changes no key and restarts no sweep."""
+    defaults = {field.name: field.default for field in dataclasses.fields(part)}
+    return {
+        name: value
+        for name, value in encode(part).items()
+        if name in _KEYED_AT_DEFAULT or getattr(part, name) != defaults[name]
+    }

@@ -110,7 +110,7 @@ class _Replay:
         self._amend(samples=(*(self._process.samples or ()), decode(Sample, entry)))
 
     def _on_failure(self, entry: Entry) -> None:
-        self._end(Failure(entry["cause"], entry["message"]))
+        self._end(decode(Failure, entry))
 
     def _on_extra_begin(self, entry: Entry) -> None:
         self._open_extra = entry["name"]
@@ -136,13 +136,15 @@ class _Replay:
         if self._measured and failure.cause != "interrupted":
             # What was measured is whole, whatever happened afterwards.
             if self._open_extra:
-                self._update(extras={**self._record.extras, where: Extra(error=failure.message)})
+                self._update(
+                    extras={**self._record.extras, where: Extra(error=failure.message, signal=failure.signal)}
+                )
             else:
                 self._warn(f"After the last step was measured: {failure.message}")
             skipped = [name for name in self._record.method.extras if name not in self._record.extras]
             for name in skipped if self._number == 0 and self._open_extra else ():
                 if name != "fingerprint":
-                    not_run = Extra(error=f"Not run, as the {where} pass ended the worker.")
+                    not_run = Extra(error=f"Not run, as the {where} pass ended the worker.", skipped=True)
                     self._update(extras={**self._record.extras, name: not_run})
         elif self._process.failure is None:
             self._amend(failure=dataclasses.replace(failure, phase=where))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from perfkit.record.run import Record
-
 
 @dataclass(frozen=True)
 class Output:
@@ -61,15 +59,3 @@ class Export:
     size_bytes: int | None = None
     refused: str = ""
     unsupported: str = ""
-
-
-def fingerprint_of(record: Record) -> Fingerprint | None:
-    return record.found_by("fingerprint", Fingerprint)
-
-
-def check_of(record: Record) -> Check | None:
-    return record.found_by("check", Check)
-
-
-def export_of(record: Record) -> Export | None:
-    return record.found_by("export", Export)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from perfkit.record.run import Record
-
 
 @dataclass(frozen=True)
 class LoopCount:
@@ -30,19 +28,3 @@ class TorchImport:
 class TorchKernels:
     tried: tuple[str, ...] = ()
     wrong: tuple[str, ...] = ()
-
-
-def known_loops(record: Record) -> KnownLoops:
-    return record.found_by("known_loops", KnownLoops) or KnownLoops()
-
-
-def torch_import(record: Record) -> TorchImport | None:
-    """None when the pass never began."""
-    extra = record.extras.get("torch_import")
-    if extra and extra.error and not extra.error.startswith("Not run"):
-        return TorchImport("broken", extra.error)
-    return record.found_by("torch_import", TorchImport)
-
-
-def torch_kernels(record: Record) -> TorchKernels:
-    return record.found_by("torch_kernels", TorchKernels) or TorchKernels()

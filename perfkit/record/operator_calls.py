@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from perfkit.record.run import Record
-
 
 @dataclass(frozen=True)
 class Call:
@@ -14,9 +12,5 @@ class Call:
 
 
 @dataclass(frozen=True)
-class _Calls:
+class Calls:
     calls: tuple[Call, ...] = ()
-
-
-def calls_of(record: Record) -> tuple[Call, ...]:
-    return (record.found_by("operator_calls", _Calls) or _Calls()).calls

@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass
 
-from perfkit.record.run import Record
-
-EXTRA = "operator_check"
-
 
 @dataclass(frozen=True)
 class OperatorCheck:
@@ -18,10 +14,3 @@ class OperatorCheck:
     referenced: bool = False  # the reference had this test
     other_inputs: bool = False  # and its inputs were not these
     unchecked: str = ""  # why nothing could be compared
-
-
-def check_of(record: Record) -> OperatorCheck | None:
-    extra = record.extras.get(EXTRA)
-    if extra and extra.error:
-        return OperatorCheck(problem="crash", unchecked=extra.error)
-    return record.found_by(EXTRA, OperatorCheck)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from perfkit.record.run import Record
-
 
 @dataclass(frozen=True)
 class Operator:
@@ -84,15 +82,3 @@ class Roofs:
     bandwidth: Rate | None = None  # bytes read and written
     buffer_bytes: int = 0
     compute: tuple[Rate, ...] = ()  # fp32 FLOPs, by each measure that could be had
-
-
-def operators_of(record: Record) -> Operators | None:
-    return record.found_by("operators", Operators)
-
-
-def kernels_of(record: Record) -> Kernels | None:
-    return record.found_by("kernels", Kernels)
-
-
-def roofs_of(record: Record) -> Roofs | None:
-    return record.found_by("roofline", Roofs)

@@ -1,13 +1,11 @@
 """The record of one run, and what was measured in it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from perfkit.record.case import Case, Method
-from perfkit.record.codec import Mismatch, decode
 from perfkit.record.machine import Counting, CountStatus, Machine, Software
 
-T = TypeVar("T")
 RunStatus = Literal["ok", "failed", "interrupted", "skipped"]
 
 TTFB_PHASES = ("startup", "import", "build", "first")
@@ -63,6 +61,7 @@ class Failure:
     message: str
     phase: str = ""
     signal: str = ""
+    missing: str = ""  # the library for want of which the workload was refused
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,8 @@ class Extra:
     data: dict[str, Any] = field(default_factory=dict)
     seconds: float | None = None
     error: str = ""
+    signal: str = ""  # that ended the worker during it
+    skipped: bool | None = None  # an earlier one ended the worker
 
 
 @dataclass(frozen=True)
@@ -140,11 +141,3 @@ class Record:
     @property
     def failure(self) -> Failure | None:
         return next((process.failure for process in self.processes if process.failure), None)
-
-    def found_by(self, pass_name: str, kind: type[T]) -> T | None:
-        """The result of an extra pass. None when it did not run, gave nothing, or is damaged."""
-        extra = self.extras.get(pass_name)
-        try:
-            return decode(kind, extra.data) if extra and extra.data else None
-        except Mismatch:
-            return None

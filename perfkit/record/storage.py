@@ -1,10 +1,11 @@
-"""Writing files so that a full disk or a kill never damages one."""
+"""Naming records, and keeping them in a folder."""
 
 import contextlib
 import os
 import re
 from pathlib import Path
 
+from perfkit.atomic import write_atomically
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 from perfkit.record.versions import to_json
@@ -29,18 +30,6 @@ def prepare_folder(folder: Path) -> None:
         raise PerfkitError(
             f"Cannot write to the output folder {folder}: {cause}. Choose another with --out."
         ) from None
-
-
-def write_atomically(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name[:200]}.{os.urandom(4).hex()}.partial")
-    try:
-        with open(partial, "w", encoding="utf-8", errors="replace", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def file_stem(record: Record) -> str:

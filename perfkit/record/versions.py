@@ -1,6 +1,8 @@
 """The record's JSON form, and the versions of it that this release opens."""
 
+import dataclasses
 import json
+import re
 from typing import Any
 
 from perfkit.errors import PerfkitError
@@ -31,9 +33,20 @@ def from_data(data: Any, source: str) -> Record:
             f"version {FORMAT_VERSION}. Upgrade perfkit to open it."
         )
     try:
-        return decode(Record, data)
+        return _with_codes(decode(Record, data))
     except Mismatch as error:
         raise damaged(source, str(error)) from None
+
+
+def _with_codes(record: Record) -> Record:
+    """0.1.0 told how an extra ended only in its message. Its wording is fixed for good."""
+    extras = dict(record.extras)
+    for name, extra in extras.items():
+        if killed := re.match(r"The workload was killed by (SIG\w+)", extra.error):
+            extras[name] = dataclasses.replace(extra, signal=killed[1])
+        elif extra.error.startswith("Not run, as the "):
+            extras[name] = dataclasses.replace(extra, skipped=True)
+    return dataclasses.replace(record, extras=extras)
 
 
 def damaged(source: str, detail: str) -> PerfkitError:

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfkit.atomic import write_atomically
 from perfkit.measure.plan import Plan, case_key
 from perfkit.record.codec import decode, encode
-from perfkit.record.storage import write_atomically
 from perfkit.remote.finder import FIND_PYTHON, python_problem, wanted_python
 
 FOLDER = ".slurm"

@@ -8,7 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_PARTS = ("_version.py", "errors.py", "_vendor", "record", "perf", "measure", "worker", "remote")
+_PARTS = (
+    "_version.py",
+    "atomic.py",
+    "errors.py",
+    "programs.py",
+    "_vendor",
+    "record",
+    "perf",
+    "measure",
+    "worker",
+    "remote",
+)
 _SUFFIXES = (".py", ".toml")
 
 

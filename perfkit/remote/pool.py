@@ -10,12 +10,12 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome
+from perfkit.measure.locks import holding
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
-from perfkit.measure.turns import turn
 from perfkit.record.storage import prepare_folder
 from perfkit.remote import cluster
 from perfkit.remote.batch import FOLDER, Batch, batches_in
@@ -40,7 +40,7 @@ def execute_on_slurm(plan: Plan, placement: Placement, observer: Observer, *, st
     sweep = _Sweep(dataclasses.replace(plan, resume=True, any_host=True), observer)
     prepare_folder(Path(plan.out, FOLDER))
     with Stop() as signalled:
-        with turn(str(Path(plan.out, FOLDER, "lock")), signalled, lambda: None):
+        with holding(str(Path(plan.out, FOLDER, "lock")), signalled, lambda: None):
             sweep.survey()
             if stop:
                 sweep.cancel()

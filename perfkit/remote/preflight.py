@@ -27,7 +27,7 @@ def require_torch(plan: Plan) -> None:
 
 def lacked_torch(record: Record) -> bool:
     """Whether a user's own file needs torch shows only when it runs."""
-    return record.failure is not None and "has no torch" in record.failure.message
+    return record.failure is not None and record.failure.missing == "torch"
 
 
 def script_of(case: Case) -> str | None:

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from perfkit.atomic import write_atomically
 from perfkit.remote.wire import Wire
 
 KEPT = ".kept.json"  # the stub of a record that the laptop holds, by which a sweep knows a finished case
@@ -29,8 +30,6 @@ class Job:
             return None
 
     def write(self, name: str, data: Any) -> None:
-        from perfkit.record.storage import write_atomically  # a rejoin only reads, and must stay light
-
         write_atomically(self.folder / name, json.dumps(data))
 
     def records(self) -> list[Path]:

@@ -6,7 +6,7 @@ from perfkit.analysis.contention import other_cpus
 from perfkit.analysis.findings import Finding, findings_of
 from perfkit.analysis.findings.torch_build import vector_extension
 from perfkit.analysis.units import counted, memory, with_commas
-from perfkit.record.doctor import torch_import
+from perfkit.record.extras import torch_import_of
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
 from perfkit.render.doctor_events import EventState, counters_text, event_states
@@ -82,7 +82,7 @@ def _perf(record: Record) -> Pairs:
 
 
 def _torch(record: Record) -> Pairs:
-    torch, imported = record.software.torch, torch_import(record)
+    torch, imported = record.software.torch, torch_import_of(record)
     python = f"Python {record.software.python}"
     if torch is None or imported is None or imported.state != "imported":
         states = {"missing": "not installed", "broken": "fails on import", "imported": "imports"}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from perfkit.analysis.counts import Total, totals
 from perfkit.analysis.loop_checks import LoopCheck, loop_checks
 from perfkit.analysis.units import counted
-from perfkit.record.doctor import known_loops
+from perfkit.record.doctor import KnownLoops
 from perfkit.record.events import TRAP_EVENTS, is_hardware, split_name
+from perfkit.record.extras import KNOWN_LOOPS
 from perfkit.record.machine import Event, Meaning
 from perfkit.record.run import Record
 from perfkit.render.document import Tone
@@ -68,7 +69,7 @@ def counters_text(record: Record) -> str:
         states = {event.status for event in counting.events if is_hardware(event.name)}
         return "none that this user may use" if "not permitted" in states else "none seen" if states else ""
     parts = []
-    free = known_loops(record).counters or 0
+    free = (KNOWN_LOOPS.of(record) or KnownLoops()).counters or 0
     # Copies of one event all want the same counter on a core that ties each counter to an event.
     if free and free + _FIXED_COUNTERS >= counting.at_once:
         parts.append(f"{free} programmable")

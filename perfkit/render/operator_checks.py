@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from perfkit.analysis.findings.operator_check import find
 from perfkit.analysis.units import MISSING, counted
-from perfkit.record.operator_check import EXTRA, OperatorCheck, check_of
+from perfkit.record.extras import OPERATOR_CHECK, operator_check_of
+from perfkit.record.operator_check import OperatorCheck
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Findings, Paragraph, Section, Table
 
 
 def check_sections(records: Sequence[Record], *, with_findings: bool = True) -> Iterator[Section]:
-    checks = [(record, check) for record in records if (check := check_of(record))]
+    checks = [(record, check) for record in records if (check := operator_check_of(record))]
     if not checks:
         return
     rows: list[list[str | Cell]] = [
@@ -45,7 +46,7 @@ def _conclusion(checks: Sequence[tuple[Record, OperatorCheck]]) -> Paragraph:
     if not compared:
         return Paragraph("Nothing could be checked.", "bad")
     rivals = "float64"
-    if any(record.method.extras.get(EXTRA, {}).get("against") for record, _ in compared):
+    if any(OPERATOR_CHECK.options(record).get("against") for record, _ in compared):
         alone = sum(not (check.referenced or check.problem) for _, check in compared)
         rivals += " and the reference" + (f", which lacks {alone} of them" if alone else "")
     outcome = f"{wrong} failed" if wrong else "none failed"

@@ -4,17 +4,17 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from perfkit.analysis.cases import subtitle_of
 from perfkit.analysis.counts import ratios, totals
-from perfkit.analysis.findings import Finding, findings_of
+from perfkit.analysis.findings import Finding, findings_of, operator_check
 from perfkit.analysis.metrics import median, metrics_of
 from perfkit.analysis.pools import each_once, pools_of
 from perfkit.analysis.units import MISSING, counted, duration, scaled
-from perfkit.record.operator_check import EXTRA
+from perfkit.record.extras import OPERATOR_CHECK
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, Section, Table
 from perfkit.render.operator_checks import check_sections
 from perfkit.render.overview import overview
-from perfkit.render.report import subtitle_of
 from perfkit.render.run_index import RunIndex
 
 # What the terminal shows beside each time, by preference. The rest is in the section of counters.
@@ -26,7 +26,7 @@ _CLOCKS = ("duration_time", "task-clock", "cpu-clock")
 def operator_table(records: Sequence[Record]) -> Document:
     records = each_once(records)
     timed = [record for record in records if record.method.last_phase == "steady"]
-    checked = [record for record in records if EXTRA in record.method.extras]
+    checked = [record for record in records if OPERATOR_CHECK.was_asked(record)]
     if len({record.case.workload for record in timed}) < len(timed) or len(set(map(_setup, timed))) > 1:
         side_by_side = overview(timed)
         sections = [*check_sections(checked), *side_by_side.sections]
@@ -104,7 +104,7 @@ def _findings(records: Sequence[Record]) -> Iterator[Section]:
         if len(by_test) < len(records) or len({other.seen for other in by_test.values()}) > 1:
             others = f" (and {counted(len(by_test) - 1, 'other test')})" if len(by_test) > 1 else ""
             finding = dataclasses.replace(finding, seen=f"{name}{others}: {finding.seen}")
-        if code != EXTRA:  # the checks have their own section
+        if code != operator_check.CODE:  # the checks have their own section
             merged.append(finding)
     if merged:
         yield Section("Findings", [Findings(sorted(merged, key=lambda finding: finding.severity == "note"))])

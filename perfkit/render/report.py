@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from perfkit.analysis.cases import setting_words, title_of
+from perfkit.analysis.cases import subtitle_of, title_of
 from perfkit.record.run import Record
 from perfkit.render.document import Document
 from perfkit.render.sections import sections_of
@@ -25,10 +25,3 @@ def document_of(records: Sequence[Record], baseline: str | None = None) -> Docum
         return doctor_document(record)
     title = title_of(record) + ("" if record.status == "ok" else f" ({record.status})")
     return Document(title, subtitle_of(record), sections_of(record), records)
-
-
-def subtitle_of(record: Record) -> str:
-    torch = record.software.torch
-    when = record.started[:16].replace("T", " ") + (" UTC" if record.started.endswith("+00:00") else "")
-    where = [record.machine.host, f"torch {torch.version}" if torch else "", when]
-    return "\n".join(filter(None, (" · ".join(setting_words(record)), " · ".join(filter(None, where)))))

@@ -166,7 +166,7 @@ def _explain(error: BaseException) -> dict[str, str]:
         return {"cause": "refused" if isinstance(error, Refused) else "unsupported", "message": str(error)}
     if isinstance(error, ModuleNotFoundError) and error.name == "torch":
         message = "This Python has no torch. Install it, or name a Python that has it with --python."
-        return {"cause": "refused", "message": message}
+        return {"cause": "refused", "message": message, "missing": "torch"}
     import traceback
 
     traceback.print_exception(type(error), error, error.__traceback__)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from perfkit.analysis.counts import per_step
-from perfkit.record.operator_check import check_of
+from perfkit.record.extras import operator_check_of
 from perfkit.record.versions import from_data
 
 pytestmark = pytest.mark.board
@@ -40,6 +40,8 @@ def test_the_short_tests_run_are_counted_and_agree_with_this_machine(board, perf
     assert saving.returncode == 0, saving.stderr
     checked = run_ops(machine, "--check --against reference --use_jit")
 
-    checks = [check_of(record) for name, record in checked.items() if not name.startswith("quantized")]
+    checks = [
+        operator_check_of(record) for name, record in checked.items() if not name.startswith("quantized")
+    ]
     assert len(checks) > 80
     assert all(check.referenced and not check.problem and not check.other_inputs for check in checks)

@@ -9,7 +9,7 @@ from torch import nn
 
 from perfkit.analysis.findings.check import find
 from perfkit.analysis.fingerprint import outputs_differ
-from perfkit.record.check import check_of
+from perfkit.record.extras import CHECK
 from perfkit.record.run import Built, Extra
 from perfkit.worker.extras import Context, check, fingerprint
 from perfkit.worker.workloads import builtin, portable, resolve
@@ -59,7 +59,7 @@ def checked(tmp_path):
 
 
 def divergence(record):
-    layer = check_of(record).first_divergence
+    layer = CHECK.of(record).first_divergence
     return layer and layer.module
 
 
@@ -71,7 +71,7 @@ def codes(record):
 def test_an_error_of_one_percent_is_named_in_early_and_late_layers(checked, name):
     config = Config(input_shape=("1,3,64,64",) if name == "mobilenet_v2" else ())
     build = builtin.prepare(resolve.resolve(name, config), config)
-    layers = [layer.module for layer in check_of(checked((build(), config), (build(), config))).layers]
+    layers = [layer.module for layer in CHECK.of(checked((build(), config), (build(), config))).layers]
     for layer in (layers[0], layers[len(layers) // 2], layers[-2]):
         workload = build()
         workload.module.get_submodule(layer).register_forward_hook(lambda _, __, output: output * 1.01)
@@ -80,12 +80,12 @@ def test_an_error_of_one_percent_is_named_in_early_and_late_layers(checked, name
 
 def test_different_weights_are_told_from_different_arithmetic(checked):
     record = checked(built(network(gain=1.01)), built(network()))
-    assert (divergence(record), codes(record), check_of(record).weights) == ("1", ["divergence"], "same")
+    assert (divergence(record), codes(record), CHECK.of(record).weights) == ("1", ["divergence"], "same")
     changed = network()
     changed[1].dense.weight.data[3, 5] += 1
     record = checked(built(changed), built(network()))
     assert (divergence(record), codes(record)) == ("1.dense", ["divergence", "weights-differ"])
-    assert check_of(record).different_weights == ("1.dense.weight",)
+    assert CHECK.of(record).different_weights == ("1.dense.weight",)
     assert codes(checked(built(network(), "y"), built(network()))) == ["divergence", "inputs-differ"]
 
 
@@ -115,7 +115,7 @@ def test_the_layers_of_a_saved_model_are_named(checked, form):
     assert divergence(checked(saved(network(1.01)), saved(network()), ("saved", "saved"))) == "1"
     agreed = checked(saved(network()), built(network()), ("saved", "script"))
     assert codes(agreed) == []
-    assert [layer.module for layer in check_of(agreed).layers][:3] == ["0.dense", "0.activation", "0"]
+    assert [layer.module for layer in CHECK.of(agreed).layers][:3] == ["0.dense", "0.activation", "0"]
 
 
 def test_frozen_files_still_tell_their_weights_apart(checked):
@@ -126,7 +126,7 @@ def test_frozen_files_still_tell_their_weights_apart(checked):
 
 
 def test_another_structure_is_refused_and_not_called_a_mismatch(checked):
-    verdict = check_of(checked(built(network(outputs=5)), built(network())))
+    verdict = CHECK.of(checked(built(network(outputs=5)), built(network())))
     assert "another workload" in verdict.refused
     assert verdict.layers == ()
 
@@ -144,7 +144,7 @@ def test_a_callable_is_checked_by_what_it_returns(checked):
 
     assert divergence(checked(returning([1.0, 2.0]), returning(torch.tensor([1.0, 2.0]).numpy()))) is None
     assert divergence(checked(returning([1.0, 2.1]), returning([1.0, 2.0]))) == "(output)"
-    assert "nothing to check" in check_of(checked(returning(None), returning(1.0))).refused
+    assert "nothing to check" in CHECK.of(checked(returning(None), returning(1.0))).refused
 
 
 def fingerprinted(workload, config, name="model.py"):

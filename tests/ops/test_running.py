@@ -9,7 +9,7 @@ import pytest
 
 from perfkit.analysis.counts import per_step
 from perfkit.analysis.metrics import metrics_of
-from perfkit.record.operator_check import check_of
+from perfkit.record.extras import operator_check_of
 
 EXAMPLE = Path(__file__).parents[2] / "wrappers/examples/operators.py"
 
@@ -113,12 +113,12 @@ def test_check_finds_faults_alone_and_against_a_reference(ops, perfkit, model, t
     path = model(FAULTY)
     saving = ops("--file", path, "--check", "--save", "good", quick=("--threads", 1))
     assert saving.returncode == 0, saving.stderr
-    assert "random" in check_of(saving.records["random"]).unchecked
+    assert "random" in operator_check_of(saving.records["random"]).unchecked
 
     faulty = ops("--file", path, "--check", "--against", "good", "--env", "FAULT=1", quick=("--threads", 1))
 
     assert faulty.returncode == 1
-    checks = {name: check_of(record) for name, record in faulty.records.items()}
+    checks = {name: operator_check_of(record) for name, record in faulty.records.items()}
     assert (checks["sound"].problem, checks["sound"].referenced) == ("", True)
     assert (checks["tail"].problem, checks["tail"].against) == ("mismatch", "float64")
     assert (checks["everywhere"].problem, checks["everywhere"].against) == ("mismatch", "reference")

@@ -9,7 +9,7 @@ from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.operators import by_operator, operator_rows, step_flops
 from perfkit.analysis.roofline import roofline_of
 from perfkit.perf.binary import find_perf
-from perfkit.record.profile import operators_of
+from perfkit.record.extras import OPERATORS
 from perfkit.reports import read_record
 
 NO_TORCH = "def build(config):\n    return lambda: sum(range(10_000))\n"
@@ -20,7 +20,7 @@ def test_a_training_profile_reaches_the_terminal_frames_report_and_trace(measure
     assert not [extra.error for extra in record.extras.values() if extra.error]
     assert record.reproduce.startswith("perfkit profile BERT_tiny")
     html = (tmp_path / "reports/latest.html").read_text()
-    top = by_operator(operators_of(record))[0].name
+    top = by_operator(OPERATORS.of(record))[0].name
     for words in (top, "backward", "optimizer", "Kernels", "Roofline", "unattributed", "known FLOPs"):
         assert words in " ".join(done.stdout.split())
         assert words in html

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from perfkit.analysis.findings import Finding
 from perfkit.analysis.units import listed
-from perfkit.record.check import Check, Layer, check_of
+from perfkit.record.check import Check, Layer
+from perfkit.record.extras import CHECK
 from perfkit.record.run import Record
 
 _DEAD_RMS = 1e-6
 
 
 def find(record: Record) -> Iterable[Finding]:
-    extra = record.extras.get("check")
-    if extra and extra.error:
-        yield Finding("check-unfinished", "error", f"The check did not finish: {extra.error}")
-    check = check_of(record)
+    if error := CHECK.error(record):
+        yield Finding("check-unfinished", "error", f"The check did not finish: {error}")
+    check = CHECK.of(record)
     if check is None:
         return
     if check.refused:

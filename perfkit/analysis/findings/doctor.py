@@ -7,7 +7,7 @@ from perfkit.analysis.findings import Finding
 from perfkit.analysis.findings.torch_build import vector_extension
 from perfkit.analysis.loop_checks import loop_checks
 from perfkit.analysis.units import listed
-from perfkit.record.doctor import torch_import, torch_kernels
+from perfkit.record.extras import KNOWN_LOOPS, TORCH_IMPORT, TORCH_KERNELS, torch_import_of
 from perfkit.record.run import Record
 
 _WANDERING_GOVERNORS = ("ondemand", "conservative", "schedutil", "powersave", "interactive")
@@ -17,8 +17,7 @@ _SET_GOVERNOR = "tee /sys/devices/system/cpu/cpufreq/*/scaling_governor"
 def find(record: Record) -> Iterator[Finding]:
     if record.case.kind != "doctor":
         return
-    loops = record.extras.get("known_loops")
-    if problem := record.failure.message if record.failure else loops.error if loops else "":
+    if problem := record.failure.message if record.failure else KNOWN_LOOPS.error(record):
         seen = f"The checks were cut short: {_sentence(problem)}"
         yield Finding("doctor-incomplete", "error", seen, "The rest is what was learnt before that.")
     for warning in record.warnings:
@@ -34,34 +33,35 @@ def find(record: Record) -> Iterator[Finding]:
 
 
 def _torch(record: Record) -> Iterator[Finding]:
-    imported, kernels = torch_import(record), record.extras.get("torch_kernels")
+    imported, kernels = torch_import_of(record), record.extras.get(TORCH_KERNELS.name)
     if imported is None:
         return
     if imported.state == "missing":
         seen = "torch is not installed for this Python, so only commands and plain workloads can be measured."
         yield Finding("torch-missing", "warning", seen, install_torch(record))
     elif imported.state == "broken":
-        seen = f"torch fails on import. {_cause(imported.problem)}"
-        yield Finding("torch-broken", "error", seen, _crash_advice(record, imported.problem, "import torch"))
+        signal = record.extras[TORCH_IMPORT.name].signal
+        seen = f"torch fails on import. {_cause(imported.problem, signal)}"
+        yield Finding("torch-broken", "error", seen, _crash_advice(record, signal, "import torch"))
     elif kernels and kernels.error:
-        seen = f"torch imports, but fails in its first kernels. {_cause(kernels.error)}"
+        seen = f"torch imports, but fails in its first kernels. {_cause(kernels.error, kernels.signal)}"
         line = "import torch; torch.ones(64, 64) @ torch.ones(64, 64)"
-        yield Finding("torch-broken", "error", seen, _crash_advice(record, kernels.error, line))
-    elif wrong := torch_kernels(record).wrong:
-        seen = f"torch gives wrong answers for {listed(wrong)} on tensors of ones."
+        yield Finding("torch-broken", "error", seen, _crash_advice(record, kernels.signal, line))
+    elif (answers := TORCH_KERNELS.of(record)) and answers.wrong:
+        seen = f"torch gives wrong answers for {listed(answers.wrong)} on tensors of ones."
         yield Finding("torch-wrong", "error", seen, "`perfkit ops --check` finds the operators at fault.")
 
 
-def _cause(problem: str) -> str:
+def _cause(problem: str, signal: str) -> str:
     """A signal's usual hint ends by recommending doctor."""
-    if problem.startswith("The workload was killed by"):
+    if signal:
         problem = problem.partition(". ")[0]
     return _sentence(problem.replace("The workload", "Python", 1))
 
 
-def _crash_advice(record: Record, problem: str, line: str) -> str:
+def _crash_advice(record: Record, signal: str, line: str) -> str:
     where = f'`python3 -X faulthandler -c "{line}"` shows where.'
-    if "SIGILL" not in problem:
+    if signal != "SIGILL":
         return where
     if not record.machine.arch.startswith("riscv"):
         return f"torch or its BLAS was probably built for a newer CPU. {where}"

@@ -6,7 +6,7 @@ from perfkit.analysis.contention import is_oversubscribed
 from perfkit.analysis.findings import Finding
 from perfkit.analysis.roofline import roofline_of
 from perfkit.analysis.units import percent, scaled
-from perfkit.record.profile import roofs_of
+from perfkit.record.extras import ROOFLINE
 from perfkit.record.run import Record
 
 _LEAST_SHARE = 0.5
@@ -14,7 +14,7 @@ _NEAR_ROOF = (0.5, 3)  # far above the roof, the data came from a cache
 
 
 def find(record: Record) -> Iterator[Finding]:
-    roofline, roofs = roofline_of(record), roofs_of(record)
+    roofline, roofs = roofline_of(record), ROOFLINE.of(record)
     if roofline is None or roofs is None or is_oversubscribed(record):
         return
     bound = [p for p in roofline.placed if p.roof == "memory" and _NEAR_ROOF[0] <= p.of_roof <= _NEAR_ROOF[1]]

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from perfkit.analysis.findings import Finding
-from perfkit.record.operator_check import EXTRA, check_of
+from perfkit.record.extras import operator_check_of
 from perfkit.record.run import Record
 
+CODE = "operator_check"
 _RIVALS = {"float64": "its own result in float64", "reference": "the reference"}
 
 
 def find(record: Record) -> Iterator[Finding]:
-    check = check_of(record)
+    check = operator_check_of(record)
     if check is None or not check.problem:
         return
     name, rival = record.case.workload, _RIVALS.get(check.against, "the expected result")
@@ -29,4 +30,4 @@ def find(record: Record) -> Iterator[Finding]:
         )
     else:
         advice = "To report it, add --script FILE.py to this test's command in place of --check."
-    yield Finding(EXTRA, "error", seen, advice)
+    yield Finding(CODE, "error", seen, advice)

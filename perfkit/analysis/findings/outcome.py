@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from perfkit.analysis.findings import Finding
+from perfkit.record.extras import EXTRAS
 from perfkit.record.run import Record
 
 
 def find(record: Record) -> Iterator[Finding]:
+    yield from _unreadable(record)
     if record.case.kind == "doctor":
         return  # a torch that crashes is doctor's own finding
     if failure := record.failure:
@@ -26,3 +28,11 @@ def find(record: Record) -> Iterator[Finding]:
     if not record.case.on_cpu:
         seen = f"The counters are the host's: they show the CPU driving {record.case.device}, not the device."
         yield Finding("host-counters", "note", seen, "Step times wait for the device to finish.")
+
+
+def _unreadable(record: Record) -> Iterator[Finding]:
+    for kind in EXTRAS.values():
+        if damage := kind.damage(record):
+            seen = f"The result of the {kind.name} pass cannot be read ({damage}), so it is left out."
+            advice = "Copy the record again, or open it with the perfkit that wrote it."
+            yield Finding("pass-unreadable", "warning", seen, advice)

@@ -7,7 +7,7 @@ from perfkit.analysis.findings import Finding
 from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.operators import by_operator
 from perfkit.analysis.units import duration, figure, percent
-from perfkit.record.profile import kernels_of, operators_of
+from perfkit.record.extras import KERNELS, OPERATORS
 from perfkit.record.run import Record
 
 _LEAST_FAULTS = 100
@@ -31,7 +31,7 @@ def find(record: Record) -> Iterator[Finding]:
     if not basis:
         return
     seen = f"Each steady step takes {figure(faults)} page faults, {basis}."
-    operators = operators_of(record)
+    operators = OPERATORS.of(record)
     counted = [e for e in by_operator(operators) if e.counts.get("page-faults")] if operators else []
     chief = max(counted, key=lambda entry: entry.counts["page-faults"], default=None)
     if chief and chief.counts["page-faults"] >= faults / 4:
@@ -41,7 +41,7 @@ def find(record: Record) -> Iterator[Finding]:
 
 def _at_stake(record: Record, faults: float, cpu_s: float) -> tuple[float, str]:
     """The share of the CPU time, and what it rests on. No words when it is too small to matter."""
-    operators, kernels = operators_of(record), kernels_of(record)
+    operators, kernels = OPERATORS.of(record), KERNELS.of(record)
     fault_s = operators.page_fault_s if operators else None
     share, least = min(faults * (fault_s or _CHEAPEST_FAULT_S) / cpu_s, 1), _LEAST_SHARE
     if kernels and kernels.user_s + kernels.system_s >= _LEAST_CPU_S:

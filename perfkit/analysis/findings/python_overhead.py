@@ -9,7 +9,8 @@ from perfkit.analysis.kernels import chief_of, evidence, share_of_work
 from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.operators import share_of
 from perfkit.analysis.units import duration, figure, percent
-from perfkit.record.profile import Operators, operators_of
+from perfkit.record.extras import OPERATORS
+from perfkit.record.profile import Operators
 from perfkit.record.run import Record
 
 _LEAST_SAMPLED = 0.35
@@ -20,7 +21,7 @@ _LEAST_STEP_S = 1e-3  # in a shorter step, the profiler's own time is too much o
 def find(record: Record) -> Iterator[Finding]:
     if record.case.kind != "model" or record.software.torch is None:
         return
-    kernels, operators = evidence(record), operators_of(record)
+    kernels, operators = evidence(record), OPERATORS.of(record)
     if kernels:
         share = share_of_work(kernels, symbols.PYTHON)
         if share >= _LEAST_SAMPLED:

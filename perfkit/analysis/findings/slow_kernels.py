@@ -9,7 +9,8 @@ from perfkit.analysis.kernels import Kernel, chief_of, evidence, share_of_work
 from perfkit.analysis.operators import by_operator, dtype_of, heaviest_first, share_of
 from perfkit.analysis.roofline import instructions_event, instructions_per_flop
 from perfkit.analysis.units import figure, percent
-from perfkit.record.profile import Operators, operators_of
+from perfkit.record.extras import OPERATORS
+from perfkit.record.profile import Operators
 from perfkit.record.run import Record
 
 _LEAST_SHARE = 0.2
@@ -35,7 +36,7 @@ _BLAS_ADVICE = {
 def find(record: Record) -> Iterator[Finding]:
     if not record.case.on_cpu:
         return
-    kernels, operators = evidence(record), operators_of(record)
+    kernels, operators = evidence(record), OPERATORS.of(record)
     found = [*_generic_blas(record, kernels, operators), *_sampled_fallback(record, kernels, operators)]
     if operators and not any(finding.code == "fallback-kernel" for finding in found):
         found += list(_unnamed_fallback(record, kernels, operators)) or _slow_path(record, operators)

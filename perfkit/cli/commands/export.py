@@ -39,7 +39,7 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
     from perfkit.cli.running import carry_out, conclude, out_folder
     from perfkit.measure.plan import Plan
     from perfkit.measure.settings import make_case, make_method
-    from perfkit.record.check import export_of
+    from perfkit.record.extras import EXPORT
     from perfkit.render.report import document_of
 
     file = settings["file"]
@@ -55,7 +55,7 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
     method = dataclasses.replace(make_method(settings, {"export": options}), last_phase="first")
     plan = Plan((make_case(workload, settings),), method, out_folder(settings), outputs=(path,))
     results = carry_out(plan, settings)
-    exports = [export_of(record) for record in results.records]
+    exports = [EXPORT.of(record) for record in results.records]
     for export in filter(None, exports):
         if export.refused or export.unsupported:
             raise PerfkitError(export.refused or export.unsupported)

@@ -31,7 +31,7 @@ def command(settings: Settings) -> None:
     from perfkit.errors import PerfkitError
     from perfkit.measure.operators.plan import operator_plan
     from perfkit.measure.operators.reference import save_reference, with_check
-    from perfkit.record.operator_check import check_of
+    from perfkit.record.extras import operator_check_of
     from perfkit.render.report import document_of
 
     settings = in_our_words(settings)
@@ -58,7 +58,7 @@ def command(settings: Settings) -> None:
         raise PerfkitError(refusals[0])
     failed = any(record.status in ("failed", "interrupted") for record in records)
     if checking and records:
-        checks = [check for record in records if (check := check_of(record))]
+        checks = [check for record in records if (check := operator_check_of(record))]
         failed |= any(check.problem for check in checks)
         if save and not results.interrupted:
             saved = save_reference(save, records)

@@ -28,7 +28,7 @@ def command(
     from perfkit.cli.console import say
     from perfkit.cli.running import carry_out, conclude, out_folder
     from perfkit.measure.stat_plan import stat_plan
-    from perfkit.record.profile import operators_of
+    from perfkit.record.extras import OPERATORS
 
     plan = stat_plan(workload, settings, out_folder(settings))
     if plan.cases[0].kind == "command":
@@ -47,7 +47,7 @@ def command(
     method = dataclasses.replace(plan.method, extras=kept | passes)
     results = carry_out(dataclasses.replace(plan, method=method, outputs=(trace,) if trace else ()), settings)
     for record in results.records if trace else ():
-        operators = operators_of(record)
+        operators = OPERATORS.of(record)
         if operators and not operators.trace_problem:
             say(f"Trace: {settings['trace']}")
         else:

@@ -1,6 +1,5 @@
 """`perfkit stat`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -24,6 +23,7 @@ _OWN = group(
 @takes(CASE, MODEL, PROCESS, METHOD, _OWN, OUTPUT, ELSEWHERE)
 def command(
     settings: Settings,
+    context: typer.Context,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="WORKLOAD | -- COMMAND", show_default=False)
     ] = None,
@@ -42,7 +42,7 @@ def command(
     from perfkit.measure.stat_plan import stat_plan
 
     # The parser drops the `--`, and only that tells a command from a workload.
-    after_dashes = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else None
+    after_dashes = context.obj[context.obj.index("--") + 1 :] if "--" in context.obj else None
     if after_dashes is not None and (words or []) == after_dashes:
         workload: str | list[str] = after_dashes
     elif words and len(words) == 1:

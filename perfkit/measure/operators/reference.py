@@ -7,7 +7,7 @@ from dataclasses import replace
 from perfkit.errors import PerfkitError
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import as_bad_input, resolve
-from perfkit.record.operator_check import EXTRA, check_of
+from perfkit.record.extras import OPERATOR_CHECK, operator_check_of
 from perfkit.record.run import Record
 from perfkit.worker.numerics.envelope import is_reference
 from perfkit.worker.workloads.operators.reference import read_reference, unseal, write_reference
@@ -24,20 +24,30 @@ def with_check(plan: Plan, *, timed: bool, save: str | None, against: str | None
         options["against"] = os.path.abspath(against)
         plan = replace(plan, inputs=(*plan.inputs, os.path.abspath(against)))
     return replace(
-        plan, method=replace(plan.method, last_phase="steady" if timed else "first", extras={EXTRA: options})
+        plan,
+        method=replace(
+            plan.method, last_phase="steady" if timed else "first", extras={OPERATOR_CHECK.name: options}
+        ),
     )
 
 
 def save_reference(path: str, records: Sequence[Record]) -> int:
     """Returns the number of tests saved. With none, the file is left alone."""
     kept = [
-        r for r in records if (check := check_of(r)) and not check.problem and "saved" in r.extras[EXTRA].data
+        r
+        for r in records
+        if (check := operator_check_of(r))
+        and not check.problem
+        and "saved" in r.extras[OPERATOR_CHECK.name].data
     ]
     if kept:
         torch = kept[0].software.torch
         with as_bad_input():
             tests = {
-                r.case.workload: {**unseal(r.extras[EXTRA].data["saved"]), "digest": r.built.digest}
+                r.case.workload: {
+                    **unseal(r.extras[OPERATOR_CHECK.name].data["saved"]),
+                    "digest": r.built.digest,
+                }
                 for r in kept
             }
             write_reference(path, kept[0].case.dtype, torch.version if torch else "", tests)

@@ -1,14 +1,14 @@
 """The supervisor's side of the talk with a worker."""
 
 import importlib
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-from perfkit.measure.companions import Companion
+from perfkit.measure.extra_helpers import Helper
 from perfkit.measure.journal import Entry, Journal
 from perfkit.measure.process.perfs import Perfs
 from perfkit.measure.process.watch import Session, Watch
+from perfkit.record.extras import EXTRAS
 from perfkit.record.run import TTFB_PHASES
 
 
@@ -24,7 +24,7 @@ class Conversation:
         self._watch = watch
         self._pid = pid
         self._job = job
-        self._companion: Companion | None = None
+        self._helper: Helper | None = None
 
     def hold(self, receive: Callable[[Watch], Entry | None], send: Callable[[Entry], None]) -> bool:
         """False when the worker ended, or had to be ended, before it was done."""
@@ -36,8 +36,8 @@ class Conversation:
                 send(self._answer(message))
             return False
         finally:
-            if self._companion:
-                self._companion.close()
+            if self._helper:
+                self._helper.close()
 
     def _answer(self, message: Entry) -> dict[str, Any]:
         kind = message["kind"]
@@ -48,10 +48,10 @@ class Conversation:
             has_perf = f"{name}.{number}" in self._perfs.slots
             self._watch.begin(name, number, has_perf=has_perf, left_s=self._left_s(message))
             return {}
-        if kind == "extra_end" and self._companion:
-            message |= self._companion.result(message)
-            self._companion.close()
-            self._companion = None
+        if kind == "extra_end" and self._helper:
+            message |= self._helper.result(message)
+            self._helper.close()
+            self._helper = None
         self._journal.add(message)
         if kind == "measured":
             self._watch.sample()
@@ -59,8 +59,8 @@ class Conversation:
             self._perfs.collect()
         elif kind == "extra_begin":
             self._watch.enter(message["name"])
-            self._companion = _companion(message["name"], self._session, self._journal, self._pid)
-            return self._companion.start() if self._companion else {}
+            self._helper = _helper(message["name"], self._session, self._journal, self._pid)
+            return self._helper.start() if self._helper else {}
         return {}
 
     def _left_s(self, begin: Entry) -> float | None:
@@ -74,9 +74,9 @@ class Conversation:
         return float(begin["expected_s"] + passes * pass_s)
 
 
-def _companion(name: str, session: Session, journal: Journal, pid: int) -> Companion | None:
-    module = f"perfkit.measure.companions.{name}"
-    if importlib.util.find_spec(module) is None:
+def _helper(name: str, session: Session, journal: Journal, pid: int) -> Helper | None:
+    module = EXTRAS[name].helper if name in EXTRAS else ""
+    if not module:
         return None
-    companion: Companion = importlib.import_module(module).COMPANION(session.perf, journal.header.record, pid)
-    return companion
+    helper: type[Helper] = importlib.import_module(f"perfkit.measure.extra_helpers.{module}").HELPER
+    return helper(session.perf, journal.header.record, pid)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from perfkit.analysis.units import MISSING, counted, memory
-from perfkit.record.check import Check, Layer, check_of
+from perfkit.record.check import Check, Layer
+from perfkit.record.extras import CHECK
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Chart, Facts, Line, Paragraph, Section, Table, Tone
 
@@ -13,7 +14,7 @@ _LEAST_CHARTED = 1e-9  # a logarithmic axis has no zero
 
 
 def sections(record: Record) -> Iterable[Section]:
-    check = check_of(record)
+    check = CHECK.of(record)
     if check is None or not check.layers:
         return
     blocks: list[Block] = [_verdict(check), Facts(_facts(check, record))]
@@ -46,7 +47,7 @@ def _facts(check: Check, record: Record) -> list[tuple[str, str]]:
         for name, state in (("Weights", check.weights), ("Inputs", check.inputs)):
             facts.append((name, "not compared" if state == "unknown" else state))
     if check.saved_bytes is not None:
-        name = str(record.method.extras.get("check", {}).get("save", "")).rpartition("/")[2]
+        name = str(CHECK.options(record).get("save", "")).rpartition("/")[2]
         facts.append(("Saved", f"{name} ({memory(check.saved_bytes)})"))
     return [*facts, ("Output's RMS", _number(check.layers[-1].rms))]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from perfkit.analysis.units import duration, memory
-from perfkit.record.check import export_of
+from perfkit.record.extras import EXPORT
 from perfkit.record.run import Record
 from perfkit.render.document import Facts, Paragraph, Section
 
@@ -11,7 +11,7 @@ ORDER = 5
 
 
 def sections(record: Record) -> Iterable[Section]:
-    export, extra = export_of(record), record.extras.get("export")
+    export, extra = EXPORT.of(record), record.extras.get(EXPORT.name)
     if extra is None:
         return
     if export is None or export.size_bytes is None:
@@ -19,7 +19,7 @@ def sections(record: Record) -> Iterable[Section]:
         yield Section("Export", [Paragraph(f"Nothing was saved. {cause}", "bad")])
         return
     facts = [
-        ("File", str(record.method.extras.get("export", {}).get("path", "")).rpartition("/")[2]),
+        ("File", str(EXPORT.options(record).get("path", "")).rpartition("/")[2]),
         ("Holds", export.format),
         ("Size", memory(export.size_bytes)),
         ("Made in", duration(extra.seconds)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from perfkit.analysis.kernels import LEAST_SAMPLES, classed_kernels, shares_by
 from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.units import counted, figure, percent
-from perfkit.record.profile import kernels_of
+from perfkit.record.extras import KERNELS
 from perfkit.record.run import Record
 from perfkit.render.document import Cell, Facts, Paragraph, Section, Table
 
@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.01
 
 
 def sections(record: Record) -> Iterator[Section]:
-    sampled, kernels = kernels_of(record), classed_kernels(record)
+    sampled, kernels = KERNELS.of(record), classed_kernels(record)
     if sampled is None:
         return
     samples = sum(symbol.samples for symbol in sampled.symbols)

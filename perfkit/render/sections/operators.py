@@ -15,7 +15,8 @@ from perfkit.analysis.operators import (
 from perfkit.analysis.roofline import instructions_event, instructions_per_flop
 from perfkit.analysis.units import MISSING, duration, figure, memory, percent, scaled
 from perfkit.record.events import TRAP_EVENTS, split_name
-from perfkit.record.profile import Operator, Operators, Part, operators_of
+from perfkit.record.extras import KERNELS, OPERATORS
+from perfkit.record.profile import Operator, Operators, Part
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Paragraph, Section, Table
 
@@ -26,10 +27,10 @@ _MOST_SHAPED_ROWS = 100
 
 
 def sections(record: Record) -> Iterator[Section]:
-    operators = operators_of(record)
+    operators = OPERATORS.of(record)
     if operators is None or not operators.entries:
         return
-    is_profile = "kernels" in record.method.extras
+    is_profile = KERNELS.was_asked(record)
     rolled = by_operator(operators)
     table = _table(operators, rolled[:_MOST_ROWS], shapes=False)
     yield Section("Operators, per step", [table, *_remarks(record, operators)], anchor="operators")
@@ -98,7 +99,7 @@ def _remarks(record: Record, operators: Operators) -> Iterator[Block]:
     yield Paragraph(words, "muted")
     if operators.launches_only:
         yield Paragraph("These are the times to queue work for the device, not to do it.", "bad")
-    if operators.compiled and "kernels" in record.method.extras:
+    if operators.compiled and KERNELS.was_asked(record):
         yield Paragraph("Compiled code gives no counters, bytes or modules. --mode eager does.", "muted")
     if operators.counting_problem:
         yield Paragraph(f"Counters and bytes could not be read: {operators.counting_problem}", "bad")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perfkit.analysis.roofline import Roofline, known_flops_share, roofline_of
 from perfkit.analysis.units import counted, figure, percent, scaled
-from perfkit.record.profile import operators_of
+from perfkit.record.extras import OPERATORS
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Chart, Facts, Line, Paragraph, Section, Table
 from perfkit.render.sections.operators import compact
@@ -16,7 +16,7 @@ _MOST_LINES = 5
 
 
 def sections(record: Record) -> Iterator[Section]:
-    roofline, operators = roofline_of(record), operators_of(record)
+    roofline, operators = roofline_of(record), OPERATORS.of(record)
     if roofline is None:
         return
     compute, bandwidth = roofline.compute, roofline.bandwidth

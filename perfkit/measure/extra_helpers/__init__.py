@@ -1,6 +1,6 @@
 """The supervisor's half of an extra pass, for those that need one.
 
-A module here has the name of its pass in worker/extras, and a subclass of `Companion` as `COMPANION`.
+A module here is named by its extra in record/extras.py, and has a subclass of `Helper` as `HELPER`.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ from perfkit.perf.binary import Perf
 from perfkit.record.run import Record
 
 
-class Companion:
+class Helper:
     """Its methods do not raise: a pass that fails must not take the run with it."""
 
     def __init__(self, perf: Perf | None, record: Record, pid: int) -> None:

@@ -13,7 +13,7 @@ _WORDS = {
 }
 
 
-def doubts_of(records: Iterable[Record]) -> list[str]:
+def disturbances_of(records: Iterable[Record]) -> list[str]:
     codes = {
         found.code for record in records for rule in (sensors, steadiness) for found in rule.find(record)
     }

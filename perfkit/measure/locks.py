@@ -1,4 +1,4 @@
-"""Taking turns, so that two perfkit runs never measure each other."""
+"""File locks, so that two perfkit runs never measure each other."""
 
 import contextlib
 import fcntl
@@ -18,7 +18,7 @@ def machine_lock() -> str | None:
 
 
 @contextlib.contextmanager
-def turn(path: str | None, stop: Stop, on_wait: Callable[[], None]) -> Iterator[None]:
+def holding(path: str | None, stop: Stop, on_wait: Callable[[], None]) -> Iterator[None]:
     """The kernel frees the lock when its holder dies. Where there can be no lock, go ahead."""
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from perfkit.measure.companions import Companion
+from perfkit.measure.extra_helpers import Helper
 from perfkit.perf.attached import AttachedPerf
 from perfkit.perf.sampling import SamplingFailed, read_symbols, record_arguments
 from perfkit.record.codec import encode
@@ -15,7 +15,7 @@ _LEAST_SECONDS = 0.5
 _HERTZ = 499  # a prime, so that it does not beat with the step or the scheduler's tick
 
 
-class Sampler(Companion):
+class Sampler(Helper):
     _folder: Path | None = None
     _attached: AttachedPerf | None = None
     _problem = ""
@@ -68,4 +68,4 @@ class Sampler(Companion):
         return attached.complaint
 
 
-COMPANION = Sampler
+HELPER = Sampler
