@@ -44,7 +44,7 @@ def stat(workload: PathLike | Sequence[str], **options: Any) -> Runs:
     )
     plan = stat_plan(target, settings, os.path.expanduser(settings.get("out") or DEFAULT_OUT))
     if hosts := settings.get("host"):
-        from perfkit.remote.boards import execute_on_boards
+        from perfkit.remote.ssh.boards import execute_on_boards
 
         config = os.fspath(settings["ssh_config"]) if settings.get("ssh_config") else None
         outcome = execute_on_boards(

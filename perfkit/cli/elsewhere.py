@@ -37,14 +37,14 @@ def execute_anywhere(plan: Plan, settings: Settings, observer: Observer) -> Outc
     if settings.get("detach"):
         _detach(plan, settings)
     if settings.get("host"):
-        from perfkit.remote.boards import execute_on_boards
+        from perfkit.remote.ssh.boards import execute_on_boards
 
         return execute_on_boards(
             plan, settings["host"], observer, ssh_config=settings.get("ssh_config"), stop=stop
         )
     if settings.get("slurm"):
-        from perfkit.remote.cluster import Placement
-        from perfkit.remote.pool import execute_on_slurm
+        from perfkit.remote.slurm.cluster import Placement
+        from perfkit.remote.slurm.sweep import execute_on_slurm
 
         placement = Placement(*(settings.get(name) for name in _PLACEMENT))
         return execute_on_slurm(plan, placement, observer, stop=stop)

@@ -6,31 +6,31 @@ import sys
 from typing import Any
 
 
-def unpack(zipped: bytes, core: str) -> None:
-    """Whole or not at all. The worker is started by its path, so the core cannot stay zipped."""
+def unpack(zipped: bytes, bundle_folder: str) -> None:
+    """Whole or not at all. The worker is started by its path, so the bundle cannot stay zipped."""
     import io
     import shutil
     import zipfile
 
-    partial = f"{core}.{os.urandom(4).hex()}.partial"
+    partial = f"{bundle_folder}.{os.urandom(4).hex()}.partial"
     try:
         with zipfile.ZipFile(io.BytesIO(zipped)) as archive:
             for name in archive.namelist():
                 with open(archive.extract(name, partial), "rb") as file:
                     os.fsync(file.fileno())  # boards lose power, and an empty module would be cached for good
-        os.rename(partial, core)
+        os.rename(partial, bundle_folder)
     except OSError:
-        if not os.path.isdir(core):  # else another run got there first
+        if not os.path.isdir(bundle_folder):  # else another run got there first
             raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def compile_worker(core: str) -> None:
+def compile_worker(bundle_folder: str) -> None:
     """Or the first run would count compiling our own modules in its `startup` and `import`."""
     import compileall
 
-    compileall.compile_dir(os.path.join(core, "perfkit", "worker"), quiet=2)
+    compileall.compile_dir(os.path.join(bundle_folder, "perfkit", "worker"), quiet=2)
 
 
 def _say(**message: Any) -> None:
@@ -42,8 +42,8 @@ def _main() -> None:
     digest, size_bytes = sys.stdin.buffer.readline().decode().split()
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     cache = os.path.abspath(os.environ.get("PERFKIT_CACHE") or os.path.join(caches, "perfkit"))
-    core = os.path.join(cache, "cores", digest)
-    cached = os.path.isdir(core)
+    bundle_folder = os.path.join(cache, "cores", digest)
+    cached = os.path.isdir(bundle_folder)
     _say(kind="core", cached=cached)
     if not cached:
         zipped = sys.stdin.buffer.read(int(size_bytes))
@@ -51,15 +51,15 @@ def _main() -> None:
             return
         try:
             os.makedirs(cache, mode=0o700, exist_ok=True)
-            unpack(zipped, core)
+            unpack(zipped, bundle_folder)
         except OSError as error:
             _say(kind="unwritable", folder=cache, cause=error.strerror)
             return
-        compile_worker(core)
-    sys.path.insert(0, core)
-    from perfkit.remote.agent import serve
+        compile_worker(bundle_folder)
+    sys.path.insert(0, bundle_folder)
+    from perfkit.remote.board.agent import serve
 
-    serve(cache, core)
+    serve(cache, bundle_folder)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def test_a_remote_record_is_of_the_same_case_as_a_local_one(perfkit, lab, held, 
     first_bytes = cable.sent_bytes
     assert perfkit(*stat).returncode == 0
     assert len(records()) == 2  # a run that was collected is not collected again
-    assert cable.sent_bytes - first_bytes < first_bytes / 3  # the core is not sent again
+    assert cable.sent_bytes - first_bytes < first_bytes / 3  # the bundle is not sent again
 
 
 def test_a_cut_link_is_mended_and_the_run_is_not_repeated(start, lab, held, records, sweep):
@@ -200,7 +200,7 @@ def test_only_the_supervisor_and_perf_run_beside_the_workload_and_steady_is_sile
     finally:
         (tmp_path / "go").touch()
     pythons = [" ".join(words) for words in commands if "perf" not in os.path.basename(words[0])]
-    assert sorted(("boot.py" in line, "remote.supervisor" in line) for line in pythons) == [
+    assert sorted(("boot.py" in line, "board.supervisor" in line) for line in pythons) == [
         (False, True),
         (True, False),
     ]

@@ -9,18 +9,20 @@ import socket
 import sys
 from pathlib import Path
 
-from perfkit.remote.door import knock, open_door
-from perfkit.remote.store import KEPT, Files, Job, prune
+from perfkit.remote.board.control_socket import connect, listen
+from perfkit.remote.board.store import KEPT, Files, Job, prune
 from perfkit.remote.wire import Message, Wire
 
-_SUPERVISE = "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.supervisor import main; main()"
+_SUPERVISE = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.board.supervisor import main; main()"
+)
 
 
-def serve(cache: str, core: str) -> None:
+def serve(cache: str, bundle_folder: str) -> None:
     wire = Wire(sys.stdin.buffer, sys.stdout.buffer)
     with contextlib.suppress(EOFError):
         try:
-            _Agent(Path(cache), Path(core), wire).serve()
+            _Agent(Path(cache), Path(bundle_folder), wire).serve()
         except OSError as error:
             wire.send("unwritable", folder=cache, cause=error.strerror)
 
@@ -32,9 +34,9 @@ def _own_name() -> str:
 
 
 class _Agent:
-    def __init__(self, cache: Path, core: Path, wire: Wire) -> None:
+    def __init__(self, cache: Path, bundle_folder: Path, wire: Wire) -> None:
         self._cache = cache
-        self._core = core
+        self._bundle_folder = bundle_folder
         self._wire = wire
         self._request = wire.receive()
         self._job = Job(cache / "jobs" / self._request["job"])
@@ -42,7 +44,7 @@ class _Agent:
     def serve(self) -> None:
         self._wire.send("hello", folder=str(self._job.folder))
         if started := self._job.read("started"):
-            if not self._job.read("result") and (supervisor := knock(started["door"])):
+            if not self._job.read("result") and (supervisor := connect(started["door"])):
                 os.nice(19)  # it may be measuring now
                 self._hand_over(supervisor, started)
                 return
@@ -52,12 +54,12 @@ class _Agent:
         order = self._wire.receive()
         self._fetch_files(order["files"])
         # Nothing under the lock waits for the link, so a session that hangs cannot hold up the next.
-        lock = os.open(self._core.parent, os.O_RDONLY)
+        lock = os.open(self._bundle_folder.parent, os.O_RDONLY)
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
         started = self._job.read("started") or self._start(order, name)
         os.close(lock)
-        if supervisor := knock(started["door"]):
+        if supervisor := connect(started["door"]):
             self._hand_over(supervisor, started)
 
     def _hand_over(self, supervisor: socket.socket, started: Message) -> None:
@@ -119,24 +121,32 @@ class _Agent:
             (job.folder / place).parent.mkdir(parents=True)
         for stem, text in order["kept"].items():
             (job.out / f"{stem}{KEPT}").write_text(text, encoding="utf-8")
-        prune(self._cache, self._core)
+        prune(self._cache, self._bundle_folder)
         job.write("plan", order["plan"])
-        token, door = open_door()
+        token, listener = listen()
         started = {
             "door": token,
             "name": name,
             "stamp": order["stamp"],
             "resume": order["resume"],
-            "core": self._core.name,
+            "core": self._bundle_folder.name,
         }
-        with door, open(job.log, "wb") as log:
+        with listener, open(job.log, "wb") as log:
             job.write("started", started)
             subprocess.Popen(
-                [sys.executable, "-P", "-c", _SUPERVISE, self._core, job.folder, str(door.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    _SUPERVISE,
+                    self._bundle_folder,
+                    job.folder,
+                    str(listener.fileno()),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[door.fileno()],
+                pass_fds=[listener.fileno()],
                 start_new_session=True,
             )
         if warning := logout_warning():

@@ -17,12 +17,12 @@ from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
 from perfkit.record.storage import prepare_folder
-from perfkit.remote import cluster
-from perfkit.remote.batch import FOLDER, Batch, batches_in
 from perfkit.remote.bootstrap import compile_worker, unpack
 from perfkit.remote.bundle import bundle
-from perfkit.remote.cluster import Placement, Task
 from perfkit.remote.preflight import TORCH_ADVICE, lacked_torch
+from perfkit.remote.slurm import cluster
+from perfkit.remote.slurm.batch import FOLDER, Batch, batches_in
+from perfkit.remote.slurm.cluster import Placement, Task
 
 _LONGEST_POLL_S = 30  # the controller is everybody's
 _SILENCE_S = 300
@@ -84,7 +84,7 @@ class _Sweep:
         for first in range(0, len(missing), cluster.MOST_TASKS):
             cases = tuple(missing[first : first + cluster.MOST_TASKS])
             try:
-                core = self._core()
+                bundle_folder = self._bundle_folder()
                 batch = Batch.create(dataclasses.replace(self._plan, cases=cases))
             except OSError as error:
                 raise PerfkitError(
@@ -92,7 +92,7 @@ class _Sweep:
                     "Choose another with --out."
                 ) from None
             try:
-                job = cluster.submit(batch.name, batch.script(core), len(cases), placement)
+                job = cluster.submit(batch.name, batch.script(bundle_folder), len(cases), placement)
             except PerfkitError as error:
                 if "timed out" not in str(error):  # then it may have been queued after all
                     shutil.rmtree(batch.folder, ignore_errors=True)
@@ -199,11 +199,11 @@ class _Sweep:
             )
         return f"{node or task.node or f'Slurm job {task.job}'}: {problem}"
 
-    def _core(self) -> Path:
+    def _bundle_folder(self) -> Path:
         """The nodes run a copy, so they need no perfkit, and an upgrade here cannot change a queued job."""
-        core = Path(self._plan.out, FOLDER, f"core-{bundle().digest}").absolute()
-        if not core.is_dir():
-            unpack(bundle().zipped, str(core))
+        bundle_folder = Path(self._plan.out, FOLDER, f"core-{bundle().digest}").absolute()
+        if not bundle_folder.is_dir():
+            unpack(bundle().zipped, str(bundle_folder))
             with contextlib.suppress(OSError):
-                compile_worker(str(core))
-        return core
+                compile_worker(str(bundle_folder))
+        return bundle_folder

@@ -7,15 +7,15 @@ import struct
 # The names are abstract: they need no file system that can hold a socket, and no reboot leaves one behind.
 
 
-def open_door() -> tuple[str, socket.socket]:
+def listen() -> tuple[str, socket.socket]:
     name = f"perfkit-{os.urandom(12).hex()}"
-    door = socket.socket(socket.AF_UNIX)
-    door.bind(f"\0{name}")
-    door.listen()
-    return name, door
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(f"\0{name}")
+    listener.listen()
+    return name, listener
 
 
-def knock(name: str) -> socket.socket | None:
+def connect(name: str) -> socket.socket | None:
     """None when the supervisor has ended."""
     connection = socket.socket(socket.AF_UNIX)
     if connection.connect_ex(f"\0{name}") == 0 and is_ours(connection):

@@ -85,9 +85,9 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def prune(cache: Path, core: Path) -> None:
-    """Removes the cores and files that have not been used for a fortnight, and that no job names."""
-    os.utime(core)
+def prune(cache: Path, bundle_folder: Path) -> None:
+    """Removes the bundles and files that have not been used for a fortnight, and that no job names."""
+    os.utime(bundle_folder)
     in_use = {(Job(folder).read("started") or {}).get("core") for folder in cache.glob("jobs/*")}
     for path in (*cache.glob("cores/*"), *cache.glob("files/*")):
         with contextlib.suppress(OSError):

@@ -10,7 +10,7 @@ from perfkit.record.storage import file_stem, point_latest, save_record
 from perfkit.record.versions import to_json
 
 
-class Shelf:
+class LocalRecords:
     def __init__(self, out: Path) -> None:
         self._out = out
         self.received: dict[str, Path] = {}  # by the stem that the file has on the board

@@ -10,9 +10,9 @@ from perfkit.errors import PerfkitError
 from perfkit.measure.execute import execute
 from perfkit.measure.plan import Plan
 from perfkit.record.codec import decode
-from perfkit.remote.feed import Feed
+from perfkit.remote.board.event_stream import EventStream
+from perfkit.remote.board.store import Job
 from perfkit.remote.preflight import require_torch
-from perfkit.remote.store import Job
 from perfkit.remote.wire import Message
 
 
@@ -20,11 +20,11 @@ def main() -> None:
     job = Job(Path(sys.argv[2]))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been inherited as ignored
     result: Message = {"paths": [], "interrupted": False, "error": ""}
-    feed = Feed(socket.socket(fileno=int(sys.argv[3])))
+    events = EventStream(socket.socket(fileno=int(sys.argv[3])))
     try:
         plan = decode(Plan, job.read("plan"))
         require_torch(plan)
-        outcome = execute(plan, feed)
+        outcome = execute(plan, events)
         result.update(paths=[str(path) for path in outcome.paths], interrupted=outcome.interrupted)
     except KeyboardInterrupt:
         result.update(interrupted=True)
@@ -33,4 +33,4 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with contextlib.suppress(OSError):  # on a full disk, a follower still hears it
         job.write("result", result)
-    feed.finish(result)
+    events.finish(result)

@@ -12,11 +12,11 @@ from pathlib import Path
 from perfkit.atomic import write_atomically
 from perfkit.measure.plan import Plan, case_key
 from perfkit.record.codec import decode, encode
-from perfkit.remote.finder import FIND_PYTHON, python_problem, wanted_python
+from perfkit.remote.find_python import FIND_PYTHON, python_problem, wanted_python
 
 FOLDER = ".slurm"
 PROBLEM = "perfkit-problem: "
-_RUN = "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.task import main; main()"
+_RUN = "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.slurm.task import main; main()"
 
 
 class Batch:
@@ -36,7 +36,7 @@ class Batch:
         write_atomically(folder / "plan", json.dumps(encode(dataclasses.replace(plan, out=out))))
         return cls(folder)
 
-    def script(self, core: Path) -> str:
+    def script(self, bundle_folder: Path) -> str:
         """Our own interpreter is tried first, as it has the user's torch. On other hardware it fails."""
         folder, wanted = (
             shlex.quote(str(self.folder)),
@@ -48,7 +48,7 @@ class Batch:
             'echo "node $SLURMD_NODENAME"\n'
             f"cd {shlex.quote(os.getcwd())} || exit\n"
             f"wanted={wanted}\n{FIND_PYTHON}\n"
-            f'exec "$python" -P -c {shlex.quote(_RUN)} {shlex.quote(str(core))} {folder}\n'
+            f'exec "$python" -P -c {shlex.quote(_RUN)} {shlex.quote(str(bundle_folder))} {folder}\n'
         )
 
     def log(self, index: int) -> Path:

@@ -17,28 +17,28 @@ from perfkit.record.codec import decode, encode
 from perfkit.record.reproduce import command_line
 from perfkit.record.run import Record
 from perfkit.record.scrub import local_identity, scrub
-from perfkit.remote.imports import neighbours
+from perfkit.remote.board.store import digest_of
 from perfkit.remote.preflight import script_of
-from perfkit.remote.store import digest_of
+from perfkit.remote.ssh.imports import neighbours
 from perfkit.worker.workloads.catalog import CATALOG
 
 _PROTOCOL = 1  # raise it when an agent can no longer take over the jobs of an older one
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Upload:
     path: Path  # here
     place: str  # there, within the job's folder
     digest: str
     size_bytes: int
 
 
-class Shipment:
+class Transfer:
     """A path that does not exist here is left as it is: it names a file on the board."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.parcels: list[Parcel] = []
+        self.uploads: list[Upload] = []
         self.places: dict[str, str] = {}  # by the path as it was typed
         for case in plan.cases:
             if script := script_of(case):
@@ -51,7 +51,7 @@ class Shipment:
             self._add(path, folders=True)
         self.outputs = {f"outputs/{n}/{os.path.basename(path)}": path for n, path in enumerate(plan.outputs)}
         self.places.update({path: place for place, path in self.outputs.items()})
-        self.stamp = _hash([(parcel.place, parcel.digest) for parcel in self.parcels])
+        self.stamp = _hash([(upload.place, upload.digest) for upload in self.uploads])
 
     def job_name(self, host: str) -> str:
         """The same whenever the same command is given, wherever its results are to go."""
@@ -71,7 +71,7 @@ class Shipment:
             real = path.resolve()
             files = {f"{folder}/{p.relative_to(real.parent)}": p for p in neighbours(real)} | files
         try:
-            self.parcels += [Parcel(p, place, digest_of(p), p.stat().st_size) for place, p in files.items()]
+            self.uploads += [Upload(p, place, digest_of(p), p.stat().st_size) for place, p in files.items()]
         except OSError as error:
             raise PerfkitError(
                 f"Cannot read {error.filename}: {error.strerror}. Check its permissions."
@@ -81,10 +81,10 @@ class Shipment:
 class Translation:
     """Between the plan as it was typed, and as it runs from a job's folder on a board."""
 
-    def __init__(self, shipment: Shipment, folder: str) -> None:
-        typed = self._typed = shipment.plan
+    def __init__(self, transfer: Transfer, folder: str) -> None:
+        typed = self._typed = transfer.plan
         self._folder = folder
-        self._paths = {path: f"{folder}/{place}" for path, place in shipment.places.items()}
+        self._paths = {path: f"{folder}/{place}" for path, place in transfer.places.items()}
         self.plan = dataclasses.replace(
             typed,
             cases=tuple(self._case(case) for case in typed.cases),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _PATIENCE_S = 10  # a board that is down must not hold up the others
 
 
-class Names:
+class HostLabels:
     """The first --host keeps its own name, so that the same command gives the same names."""
 
     def __init__(self, hosts: Sequence[str]) -> None:

@@ -7,14 +7,14 @@ from perfkit.measure.plan import Plan
 from perfkit.record.case import Case, Method
 from perfkit.remote.bootstrap import unpack
 from perfkit.remote.bundle import bundle
-from perfkit.remote.shipment import Shipment, Translation
+from perfkit.remote.ssh.transfer import Transfer, Translation
 
 
-def test_the_core_needs_only_itself_and_the_standard_library(tmp_path):
-    unpack(bundle().zipped, str(tmp_path / "core"))
+def test_the_bundle_needs_only_itself_and_the_standard_library(tmp_path):
+    unpack(bundle().zipped, str(tmp_path / "bundle"))
     code = f"""if True:
         import importlib, pkgutil, sys
-        sys.path.insert(0, {str(tmp_path / "core")!r})
+        sys.path.insert(0, {str(tmp_path / "bundle")!r})
         for part in ("record", "perf", "measure", "remote"):
             package = importlib.import_module("perfkit." + part)
             for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
@@ -36,23 +36,23 @@ def test_a_file_travels_with_the_modules_that_it_imports_and_no_others(tmp_path,
         "notes": "",
     }.items():
         model(source, f"{name}.py")
-    shipment = Shipment(Plan((Case(f"{script}:other"),)))
-    places = sorted(parcel.place.removeprefix("files/0/") for parcel in shipment.parcels)
+    transfer = Transfer(Plan((Case(f"{script}:other"),)))
+    places = sorted(upload.place.removeprefix("files/0/") for upload in transfer.uploads)
     assert places == ["deep.py", "helper.py", "model.py", "nets/small.py"]
-    assert Translation(shipment, "/job").plan.cases[0].workload == "/job/files/0/model.py:other"
+    assert Translation(transfer, "/job").plan.cases[0].workload == "/job/files/0/model.py:other"
 
 
 def test_a_name_or_a_path_that_is_not_here_is_left_for_the_board(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "BERT_tiny").touch()
     plan = Plan((Case("BERT_tiny", data="/mnt/no/lines.txt"), Case("theirs.pt")))
-    assert Translation(Shipment(plan), "/job").plan.cases == plan.cases
+    assert Translation(Transfer(plan), "/job").plan.cases == plan.cases
 
 
 def test_a_job_is_named_by_its_command_and_board_but_not_by_where_results_go():
     def name(host="ash", out="a", threads=1, save="/here/ref"):
         method = Method(extras={"check": {"save": save}})
-        return Shipment(Plan((Case("BERT_tiny", threads=threads),), method, out, outputs=(save,))).job_name(
+        return Transfer(Plan((Case("BERT_tiny", threads=threads),), method, out, outputs=(save,))).job_name(
             host
         )
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import execute
 from perfkit.measure.progress import Observer
-from perfkit.remote.batch import PROBLEM, Batch
 from perfkit.remote.preflight import require_torch
+from perfkit.remote.slurm.batch import PROBLEM, Batch
 
 
 class _Log(Observer):

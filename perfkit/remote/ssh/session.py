@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.remote.bundle import bundle
-from perfkit.remote.finder import FIND_PYTHON, python_problem
+from perfkit.remote.find_python import FIND_PYTHON, python_problem
 from perfkit.remote.wire import Wire
 
 # All that the board's shell ever sees. Whatever the user typed follows on stdin, as data.
@@ -72,7 +72,7 @@ def ssh_command(host: str, options: Sequence[str]) -> list[str]:
     return ["ssh", *options, "-T", *(f"-o{setting}" for setting in settings), "--", host, _COMMAND]
 
 
-class Link:
+class Session:
     def __init__(self, command: Sequence[str]) -> None:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts until `close`)
         self._process = subprocess.Popen(
@@ -83,13 +83,13 @@ class Link:
         self.wire = Wire(*self._pipes)
 
     def start_agent(self, python: str | None) -> None:
-        source, core = Path(__file__).with_name("bootstrap.py").read_bytes(), bundle()
+        source, packed = Path(__file__).parents[1].joinpath("bootstrap.py").read_bytes(), bundle()
         self.wire.write(
             b"%s\n%d\n%s%s %d\n"
-            % (os.fsencode(python or ""), len(source), source, core.digest.encode(), len(core.zipped))
+            % (os.fsencode(python or ""), len(source), source, packed.digest.encode(), len(packed.zipped))
         )
         if not self.wire.receive()["cached"]:
-            self.wire.write(core.zipped)
+            self.wire.write(packed.zipped)
 
     def cut(self) -> None:
         """May be called from any thread."""

@@ -9,27 +9,27 @@ from collections.abc import Sequence
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome
 from perfkit.measure.progress import Observer
-from perfkit.remote.dialogue import Dialogue
-from perfkit.remote.finder import wanted_python
-from perfkit.remote.names import Names
-from perfkit.remote.shipment import Shipment
-from perfkit.remote.ssh import Link, ssh_command
+from perfkit.remote.find_python import wanted_python
+from perfkit.remote.ssh.client import Client
+from perfkit.remote.ssh.host_labels import HostLabels
+from perfkit.remote.ssh.session import Session, ssh_command
+from perfkit.remote.ssh.transfer import Transfer
 
 _RECONNECT_S = 45.0
 _RETRY_S = 2.0
 
 
-class Board:
+class Connection:
     def __init__(
-        self, host: str, shipment: Shipment, names: Names, observer: Observer, *, stop: bool
+        self, host: str, transfer: Transfer, labels: HostLabels, observer: Observer, *, stop: bool
     ) -> None:
         self.host = host
-        self.dialogue = Dialogue(host, shipment, names, observer, stop=stop)
-        self._python = wanted_python(shipment.plan)
-        self._names = names
+        self.client = Client(host, transfer, labels, observer, stop=stop)
+        self._python = wanted_python(transfer.plan)
+        self._labels = labels
         self._observer = observer
         self._leaving = threading.Event()
-        self._link: Link | None = None
+        self._session: Session | None = None
         self._reached = False
 
     def run(self, ssh_options: Sequence[str]) -> Outcome:
@@ -37,53 +37,53 @@ class Board:
         try:
             return self._persist(ssh_command(self.host, ssh_options))
         except PerfkitError as error:
-            return self.dialogue.failed(str(error))
+            return self.client.failed(str(error))
         except OSError as error:
-            return self.dialogue.failed(
+            return self.client.failed(
                 f"Cannot use {error.filename or 'the output folder'} on this machine: {error.strerror}. "
                 "The board keeps what it measured, and the same command collects it."
             )
         finally:
-            self._names.tell(self.host)
+            self._labels.tell(self.host)
 
     def leave(self) -> None:
         """Stop following, from another thread. The run goes on."""
         self._leaving.set()
-        if link := self._link:
-            link.cut()
+        if session := self._session:
+            session.cut()
 
     def _persist(self, command: Sequence[str]) -> Outcome:
-        dialogue, deadline = self.dialogue, None
+        client, deadline = self.client, None
         while True:
-            followed, cause = self._session(command)
-            if dialogue.verdict or self._leaving.wait(0.2):  # Ctrl-C reaches ssh before it reaches us
-                return dialogue.verdict or dialogue.interrupted()
+            followed, cause = self._run_session(command)
+            if client.outcome or self._leaving.wait(0.2):  # Ctrl-C reaches ssh before it reaches us
+                return client.outcome or client.interrupted()
             if not self._reached:
-                return dialogue.failed(cause)
-            if followed and dialogue.running:
+                return client.failed(cause)
+            if followed and client.running:
                 self._observer.notice("Lost touch with the run. Reconnecting.")
             if followed or deadline is None:
                 deadline = time.monotonic() + _patience_s()
             elif time.monotonic() >= deadline:
-                return dialogue.without_link(cause)
+                return client.without_link(cause)
             elif self._leaving.wait(_RETRY_S):
-                return dialogue.interrupted()
+                return client.interrupted()
 
-    def _session(self, command: Sequence[str]) -> tuple[bool, str]:
+    def _run_session(self, command: Sequence[str]) -> tuple[bool, str]:
         """Whether it got as far as following the run, and what ended it."""
-        link = self._link = Link(command)
+        session = self._session = Session(command)
         followed = False
         try:
             with contextlib.suppress(EOFError):
-                link.start_agent(self._python)
-                self.dialogue.open(link.wire)
+                session.start_agent(self._python)
+                self.client.open(session.wire)
                 while not self._leaving.is_set():
-                    message = link.wire.receive()
+                    message = session.wire.receive()
                     self._reached = True
                     followed = followed or message["kind"] == "running"
-                    self.dialogue.hear(message, link.wire)
+                    self.client.hear(message, session.wire)
         finally:
-            cause = link.close()
+            cause = session.close()
         return followed, cause
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from perfkit.measure.progress import Observer, Progress
 from perfkit.record.codec import encode
-from perfkit.remote.door import is_ours
+from perfkit.remote.board.control_socket import is_ours
 from perfkit.remote.wire import Message, frame
 
 _MOST_MESSAGES = 400
@@ -20,11 +20,11 @@ _MOST_HELD_CHARACTERS = 1 << 16
 _DRAIN_S = 10
 
 
-class Feed(Observer):
+class EventStream(Observer):
     """Its threads sleep in the kernel until there is news, and during `steady` there is none."""
 
-    def __init__(self, door: socket.socket) -> None:
-        self._news = threading.Condition()
+    def __init__(self, listener: socket.socket) -> None:
+        self._posted = threading.Condition()
         self._messages: deque[tuple[int, float, Message]] = deque(maxlen=_MOST_MESSAGES)
         self._count = 0
         self._followers: list[threading.Thread] = []
@@ -32,7 +32,7 @@ class Feed(Observer):
         self._held_output = ""
         # Threads inherit the mask. A signal must reach the main thread, to cut its waits short.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        threading.Thread(target=self._admit, args=(door,), daemon=True).start()
+        threading.Thread(target=self._admit, args=(listener,), daemon=True).start()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def progress(self, progress: Progress) -> None:
@@ -69,14 +69,14 @@ class Feed(Observer):
             self._held_output = ""
 
     def _post(self, kind: str, **fields: Any) -> None:
-        with self._news:
+        with self._posted:
             self._count += 1
             self._messages.append((self._count, time.monotonic(), {"kind": kind, **fields}))
-            self._news.notify_all()
+            self._posted.notify_all()
 
-    def _admit(self, door: socket.socket) -> None:
+    def _admit(self, listener: socket.socket) -> None:
         while True:
-            connection, _ = door.accept()
+            connection, _ = listener.accept()
             follower = threading.Thread(target=self._serve, args=(connection,), daemon=True)
             follower.start()
             self._followers.append(follower)
@@ -98,9 +98,9 @@ class Feed(Observer):
                     kind = message["kind"]
 
     def _next_after(self, seen: int) -> tuple[int, Message]:
-        with self._news:
+        with self._posted:
             while self._count <= seen:
-                self._news.wait()
+                self._posted.wait()
             number, posted, message = next(entry for entry in self._messages if entry[0] > seen)
         message = {**message, "number": number, "age_s": time.monotonic() - posted}
         if message["kind"] == "record":

@@ -14,11 +14,11 @@ from perfkit.measure.plan import Plan
 from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.stop import Stop
 from perfkit.record.storage import prepare_folder
-from perfkit.remote.board import Board
-from perfkit.remote.finder import wanted_python
-from perfkit.remote.names import Names
-from perfkit.remote.shipment import Shipment
-from perfkit.remote.ssh import config_options
+from perfkit.remote.find_python import wanted_python
+from perfkit.remote.ssh.connection import Connection
+from perfkit.remote.ssh.host_labels import HostLabels
+from perfkit.remote.ssh.session import config_options
+from perfkit.remote.ssh.transfer import Transfer
 
 _WAKE_S = 0.1
 _SHOW_S = 1.0
@@ -33,22 +33,22 @@ def execute_on_boards(
     """
     hosts = list(dict.fromkeys([hosts] if isinstance(hosts, str) else hosts))
     _check(plan, hosts)
-    shipment = Shipment(plan)
+    transfer = Transfer(plan)
     prepare_folder(Path(plan.out))
-    news, names = _News(observer), Names(hosts)
-    boards = [Board(host, shipment, names, _Relay(host, news), stop=stop) for host in hosts]
+    events, labels = _Events(observer), HostLabels(hosts)
+    boards = [Connection(host, transfer, labels, _Relay(host, events), stop=stop) for host in hosts]
     with config_options(ssh_config) as options, Stop() as signalled, ThreadPoolExecutor(len(boards)) as pool:
         # Several prompts for passwords cannot share one terminal.
         batch = ["-oBatchMode=yes"] if len(boards) > 1 else []
         runs = [pool.submit(board.run, [*options, *batch]) for board in boards]
         try:
             while not signalled.signal and not all(run.done() for run in runs):
-                news.pass_on(_WAKE_S)
+                events.pass_on(_WAKE_S)
         finally:
             for board in boards:
                 board.leave()
         outcomes = [run.result() for run in runs]
-    news.pass_on(0)
+    events.pass_on(0)
     for board, outcome in zip(boards, outcomes, strict=True):
         if signalled.signal and outcome.interrupted:
             observer.notice(_left(board))
@@ -71,8 +71,8 @@ def _check(plan: Plan, hosts: Sequence[str]) -> None:
         raise PerfkitError(f"Every board would write {plan.outputs[0]}. Give one --host.")
 
 
-def _left(board: Board) -> str:
-    if board.dialogue.running:
+def _left(board: Connection) -> str:
+    if board.client.running:
         return (
             f"The run is still going on {board.host}. The same command rejoins it, or collects it once it "
             "has finished; add --stop to stop it."
@@ -80,7 +80,7 @@ def _left(board: Board) -> str:
     return f"No run was seen going on {board.host}. The same command starts one, or collects what is there."
 
 
-class _News:
+class _Events:
     """Brings what the boards' threads hear to the caller's thread, with their progress as one."""
 
     def __init__(self, observer: Observer) -> None:
@@ -120,18 +120,18 @@ class _News:
 
 
 class _Relay(Observer):
-    def __init__(self, host: str, news: _News) -> None:
+    def __init__(self, host: str, events: _Events) -> None:
         self._host = host
-        self._news = news
+        self._events = events
 
     def progress(self, progress: Progress) -> None:
-        self._news.calls.put(functools.partial(self._news.progress, self._host, progress))
+        self._events.calls.put(functools.partial(self._events.progress, self._host, progress))
 
     def output(self, text: str) -> None:
-        self._news.calls.put(functools.partial(self._news.observer.output, text))
+        self._events.calls.put(functools.partial(self._events.observer.output, text))
 
     def notice(self, message: str) -> None:
-        self._news.calls.put(functools.partial(self._news.observer.notice, f"{self._host}: {message}"))
+        self._events.calls.put(functools.partial(self._events.observer.notice, f"{self._host}: {message}"))
 
     def saved(self, path: Path) -> None:
-        self._news.calls.put(functools.partial(self._news.observer.saved, path))
+        self._events.calls.put(functools.partial(self._events.observer.saved, path))

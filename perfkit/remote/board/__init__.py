@@ -1,0 +1,1 @@
+"""What runs on a board that was reached over ssh."""
