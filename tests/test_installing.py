@@ -12,6 +12,7 @@ from running import QUICK
 
 PROJECT = Path(__file__).parents[1]
 OLDEST = ["typer==0.15.2", "click==8.1.8", "rich==13.9.4", "jinja2==3.1.6", "pandas==2.2.3", "psutil==7.0.0"]
+OLDEST += ["charset-normalizer==3.4.2"]
 
 
 def run(*command, **options):
@@ -42,7 +43,8 @@ def test_an_installed_perfkit_runs_the_main_job(clone, tmp_path, source):
             "git init -q; git add .; git -c user.name=t -c user.email=t@localhost commit -qm t",
             cwd=clone,
         )
-        libraries, target = ["typer", "rich", "jinja2", "pandas", "psutil"], f"git+{clone.as_uri()}"
+        libraries = ["typer", "rich", "jinja2", "pandas", "psutil", "charset-normalizer"]
+        target = f"git+{clone.as_uri()}"
     else:
         run(python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, clone)
         libraries, target = OLDEST, next(tmp_path.glob("*.whl"))

@@ -68,8 +68,9 @@ has_torch() { (cd / && "$1" -c 'import importlib.util, sys; sys.exit(not importl
 
 board_packages() {
   [ -n "${VIRTUAL_ENV:-}" ] || has_torch "$python" || python=/usr/bin/python3
-  for module in pip setuptools wheel typer rich jinja2 psutil pandas "$@"; do
-    finds "$python" "$module" || system_install "python3-$module" "python3-$module" || true
+  for module in pip setuptools wheel typer rich jinja2 psutil pandas charset_normalizer "$@"; do
+    package=python3-$(echo "$module" | tr _ -)
+    finds "$python" "$module" || system_install "$package" "$package" || true
   done
   has_torch "$python" || system_install python3-torch python3-pytorch ||
     say "no torch was found: install or build one for $python before you run a model"
@@ -99,7 +100,7 @@ pip_install() { "$venv/bin/python" -m pip install --quiet --disable-pip-version-
 install_project() {
   if on_board; then
     # The distribution has the compiled libraries. What it lacks is pure Python, or can be done without.
-    for module in typer rich jinja2 "$@"; do
+    for module in typer rich jinja2 charset_normalizer "$@"; do
       finds "$venv/bin/python" "$module" || pip_install --only-binary :all: --retries 0 "$module" ||
         say "$module could not be installed"
     done

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
+from perfkit.perf.toml_file import read_toml
 from perfkit.record.codec import decode
 
 
@@ -49,9 +50,13 @@ class Notes:
     core: tuple[Entry, ...] = ()
 
 
+_SHIPPED = Path(__file__).with_name("cores.toml")
+
+
 def read_notes(path: Path) -> Notes:
     try:
-        data = _in_plain_hex(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        # The shipped notes are known to be UTF-8, so a bare board reads them with no library.
+        data = _in_plain_hex(tomllib.loads(path.read_text("utf-8")) if path == _SHIPPED else read_toml(path))
         notes = decode(Notes, data)
         _refuse_unknown_keys(data)
     except (OSError, ValueError) as error:

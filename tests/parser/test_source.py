@@ -56,5 +56,5 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
 
 
 def test_stray_bytes_do_not_stop_reading():
-    assert read_text(io.BytesIO(b"caf\xe9\n")) == "caf\ufffd\n"
+    assert read_text(io.BytesIO(b"caf\xe9\n")) == "café\n"
     assert read(io.BytesIO("  1\u00a0234\u00a0567      cycles\n".encode("latin-1"))).rows[0].value == 1234567

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.settings import CASE_SETTINGS, METHOD_SETTINGS, SYNONYMS, make_case, make_method
 from perfkit.measure.sweeps.axes import Axes, axis_from_plan
+from perfkit.perf.toml_file import read_toml
 
 _NAMES = SYNONYMS | {"workload": "workloads", "models": "workloads", "groups": "group"}
 _IN_A_GROUP = ("workloads", *CASE_SETTINGS)
@@ -35,11 +35,9 @@ class PlanFile:
 
 def read_plan(path: str) -> PlanFile:
     try:
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        table = read_toml(Path(path))
     except OSError as error:
         raise PerfkitError(f"Cannot read the plan {path}: {error.strerror}. Check its path.") from None
-    except UnicodeError:
-        raise PerfkitError(f"The plan {path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise PerfkitError(
             f'The plan {path} is not valid TOML: {error}. Text needs quotes, as in workloads = ["resnet50"].'
