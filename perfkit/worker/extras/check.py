@@ -46,14 +46,15 @@ def _check(context: Context) -> dict[str, Any]:
 def _observe(context: Context, expected: Reference | None) -> Reference:
     import torch
 
-    from ..numerics import digests, graphs, layers
+    from .. import layer_outputs
+    from ..numerics import digests, graphs
     from ..workloads.tensors import tensors_in
 
     workload, origin = context.workload, _origin(context)
     module, inputs = workload.module, workload.inputs
     if expected and "saved" in (origin.source, expected.origin.source):
         inputs = _borrowed(inputs, expected.inputs)
-    size = expected.size if expected else layers.size_for(module)
+    size = expected.size if expected else layer_outputs.size_for(module)
     weights, tensors = digests.weights_of(module), list(tensors_in(inputs))
     if origin.source == "saved" and not weights:
         weights = graphs.constants_of(
@@ -70,9 +71,9 @@ def _observe(context: Context, expected: Reference | None) -> Reference:
         weight_digests=digests.sampled_digests(parameters) if parameters else {},
         input_digests=digests.sampled_digests(tensors) if tensors else {},
         # Last, as a model may change its inputs in place.
-        calls=[layers.output_call(workload.step(), size)]
+        calls=[layer_outputs.output_call(workload.step(), size)]
         if module is None
-        else layers.trace_module(module, inputs, size),
+        else layer_outputs.trace_module(module, inputs, size),
     )
     if not any(summary.samples for summary in observed.calls[-1].outputs):
         raise Refused(

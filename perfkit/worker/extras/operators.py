@@ -31,7 +31,7 @@ def run(context: Context) -> dict[str, Any]:
     steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
     marking = detail and not compiled  # a hook would make dynamo compile again
     with timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
-        result = timeline.record_steps(context, steps)
+        result = timeline.record_steps(context.workload.step, context.synchronize, steps)
     roots, seconds = timeline.median_step(result)
     tally = Tally(result, roots)
     summary: dict[str, Any] = {"steps": steps, "step_s": seconds, "compiled": compiled}
@@ -71,7 +71,7 @@ def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, A
             continue
         with Counters(fresh) as counters:
             started = time.perf_counter()
-            readings = read_steps(context, counters, steps)
+            readings = read_steps(context.workload.step, context.synchronize, counters, steps)
             seconds = time.perf_counter() - started
             short = counters.multiplexed()
         sound = [name for name in counters.names if name not in short]
@@ -79,6 +79,11 @@ def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, A
         measured.moved_bytes, measured.nanoseconds = readings.moved_bytes, readings.nanoseconds
         for key, counts in readings.counts.items():
             measured.counts.setdefault(key, {}).update({name: counts[name] for name in sound})
+    if lost := sorted({name for encodings in passes for name in encodings} - set(events)):
+        print(
+            f"The operators have no counts of {', '.join(lost)}: no counter could be held throughout.",
+            file=sys.stderr,
+        )
     return {"events": events, "counted_step_s": seconds / steps}
 
 

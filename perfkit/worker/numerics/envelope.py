@@ -5,12 +5,11 @@ Nothing in it can run. It is known by its first bytes, so it may have any name.
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
-import os
 from typing import Any
 
+from ..atomic import replacing
 from ..errors import Refused
 
 _MAGIC = b"perfkit reference "
@@ -29,18 +28,8 @@ def write(path: str, header: dict[str, Any], body: Any) -> int:
     """Returns the size in bytes. A failure leaves any file at `path` as it was."""
     content = "".join(json.dumps(part, separators=(",", ":")) + "\n" for part in (header, body)).encode()
     content = b"%s%s %s\n%s" % (_MAGIC, _VERSION, _checksum(content), content)
-    draft = os.path.join(os.path.dirname(path), f".perfkit-{os.getpid()}.tmp")
-    try:
-        with open(draft, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+    with replacing(path) as draft, open(draft, "wb") as file:
+        file.write(content)
     return len(content)
 
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 import time
 from collections import Counter, defaultdict
-from math import prod
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..counters import Counters
-from ..extras import Context
 from .tally import Key, is_composite, key_of
+from .traffic import bytes_moved
 
 _MOVES_NOTHING = re.compile(
     r"aten::(new_)?empty|aten::(_unsafe_view|resize_|set_|_local_scalar_dense)$|.*squeeze_$"
@@ -28,12 +27,12 @@ _EMPTY_WINDOWS = 9
 class Readings:
     """Sums over the steps of one pass."""
 
-    def __init__(self, context: Context, counters: Counters) -> None:
+    def __init__(self, synchronize: Callable[[], None], counters: Counters) -> None:
         self.counts: dict[Key, Counter[str]] = defaultdict(Counter)
         self.moved_bytes: Counter[Key] = Counter()
         self.nanoseconds: Counter[Key] = Counter()
         self._counters = counters
-        self._synchronize = context.synchronize
+        self._synchronize = synchronize
         self._composite: dict[Any, bool] = {}
         # Reading the counters is itself counted.
         empty = [self._window(tuple, (), {})[1] for _ in range(_EMPTY_WINDOWS)]
@@ -52,7 +51,9 @@ class Readings:
         self.nanoseconds[key] += nanoseconds
         for event, count, floor in zip(self._counters.names, counts, self._floor):
             self.counts[key][event] += max(count - floor, 0)
-        self.moved_bytes[key] += _moved_bytes(operator, list(_tensors(args)), list(_tensors([outputs])))
+        self.moved_bytes[key] += bytes_moved(
+            *_read_and_written(operator, list(_tensors(args)), list(_tensors([outputs])))
+        )
         return outputs
 
     def _window(self, operator: Any, args: Any, kwargs: Any) -> tuple[Any, list[int], int]:
@@ -65,8 +66,10 @@ class Readings:
         return outputs, [late - early for early, late in zip(before, after)], nanoseconds
 
 
-def read_steps(context: Context, counters: Counters, steps: int) -> Readings:
-    readings = Readings(context, counters)
+def read_steps(
+    step: Callable[[], Any], synchronize: Callable[[], None], counters: Counters, steps: int
+) -> Readings:
+    readings = Readings(synchronize, counters)
 
     class Mode(TorchDispatchMode):
         pass
@@ -78,7 +81,7 @@ def read_steps(context: Context, counters: Counters, steps: int) -> Readings:
     setattr(Mode, "__torch_dispatch__", dispatch)  # noqa: B010
     with Mode():
         for _ in range(steps):
-            context.workload.step()
+            step()
     return readings
 
 
@@ -97,24 +100,13 @@ def _tensors(values: Any) -> Iterator[Any]:
             yield from _tensors(value)
 
 
-def _moved_bytes(operator: Any, inputs: list[Any], outputs: list[Any]) -> int:
-    """The least traffic that the call needs: each input read once, and each output written once."""
+def _read_and_written(operator: Any, inputs: list[Any], outputs: list[Any]) -> tuple[list[Any], list[Any]]:
     name = operator._schema.name
     if operator.is_view or _MOVES_NOTHING.match(name) or torch.Tag.inplace_view in operator.tags:
-        return 0
-    written = sum(map(_size_bytes, outputs))
+        return [], []
     if _ONLY_WRITES.match(name):
-        return written
+        return [], outputs
     if _GATHERS.match(name):
-        return 2 * written
+        return outputs, outputs  # it reads only as much as it gives
     read = {id(tensor): tensor for tensor in (inputs[1:] if name == "aten::copy_" else inputs)}
-    return written + sum(map(_size_bytes, read.values()))
-
-
-def _size_bytes(tensor: Any) -> int:
-    if tensor.is_sparse:
-        return _size_bytes(tensor._values()) + _size_bytes(tensor._indices())
-    if tensor.layout != torch.strided or tensor.is_nested:
-        return int(tensor.numel() * tensor.element_size()) if tensor.is_mkldnn or tensor.is_nested else 0
-    # An expanded axis has no stride, and takes no memory.
-    return int(prod(n for n, stride in zip(tensor.shape, tensor.stride()) if stride) * tensor.element_size())
+    return list(read.values()), outputs

@@ -5,17 +5,16 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from typing import Any, Iterator
+import statistics
+from typing import Any, Callable, Iterator
 
 import torch
-
-from ..extras import Context
 
 MODULE_PREFIX = "module: "
 _STEP = "perfkit step"
 
 
-def record_steps(context: Context, steps: int) -> Any:
+def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps: int) -> Any:
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints a line at each stage
     autograd: Any = torch._C._autograd
     settings = torch.autograd.profiler.profile(record_shapes=True).config()
@@ -27,8 +26,8 @@ def record_steps(context: Context, steps: int) -> Any:
             _warm_profiler(autograd)
         for _ in range(steps):
             mark = autograd._record_function_with_args_enter(_STEP)
-            context.workload.step()
-            context.synchronize()
+            step()
+            synchronize()
             autograd._record_function_with_args_exit(mark)
     finally:
         result = autograd._disable_profiler()
@@ -51,8 +50,9 @@ def median_step(result: Any) -> tuple[list[Any], float]:
     A mean over the steps would charge another process's turn on the CPU to whichever operator it fell in.
     """
     roots = result.experimental_event_tree()
-    steps = sorted((root for root in roots if root.name == _STEP), key=lambda root: root.duration_time_ns)
-    step = steps[(len(steps) - 1) // 2]
+    steps = [root for root in roots if root.name == _STEP]
+    durations_ns = [step.duration_time_ns for step in steps]
+    step = steps[durations_ns.index(statistics.median_low(durations_ns))]
     end_ns = step.start_time_ns + step.duration_time_ns
     inside = [root for root in roots if step.start_time_ns <= root.start_time_ns <= end_ns]
     return sorted(inside, key=lambda root: root.start_time_ns), step.duration_time_ns / 1e9

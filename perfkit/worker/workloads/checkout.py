@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import os
+import sys
 from pathlib import Path
 
 from ..errors import Refused
@@ -81,5 +83,7 @@ def _commit(root: Path) -> str:
             return (git / ref).read_text().strip()
         lines = (git / "packed-refs").read_text().splitlines()
         return next((line.split()[0] for line in lines if line.endswith(f" {ref}")), "")
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        if os.path.lexists(root / ".git"):
+            print(f"The record will not name TorchBench's commit: {error}", file=sys.stderr)
         return ""

@@ -45,7 +45,9 @@ def read_lines(path: Path) -> list[str]:
         try:
             text = read_bytes(file).decode("utf-8-sig")
         except UnicodeDecodeError:
-            raise Refused(f"{file} is not UTF-8 text. This model needs one input on each line.") from None
+            raise Refused(
+                f"{file} is not UTF-8 text. Save it as UTF-8, with one input on each line."
+            ) from None
         lines += [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         raise Refused(f"--data {path} has no lines of text. This model needs one input on each line.")

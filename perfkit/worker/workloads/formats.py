@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import pickletools
 import re
+import sys
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass
@@ -46,9 +47,15 @@ def write_note(path: str, note: Note) -> None:
 def read_note(path: str) -> Note:
     try:
         with zipfile.ZipFile(path) as archive:
-            fields = json.loads(archive.comment.partition(_NOTE_PREFIX)[2])
+            _, has_note, text = archive.comment.partition(_NOTE_PREFIX)
+    except (zipfile.BadZipFile, ValueError):
+        return Note()  # only a zip file can hold one
+    try:
+        fields = json.loads(text)
         return Note(tuple(map(str, fields["input_shape"])), fields["dtype"], fields["parameters"])
-    except (zipfile.BadZipFile, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError):
+        if has_note:
+            print(f"The note of inputs and dtype in {path} is damaged, and is ignored.", file=sys.stderr)
         return Note()
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import importlib
 from dataclasses import dataclass
 from typing import Any, Callable
 
 from ..errors import Refused
 from .catalog import CATALOG, REQUIRES
 from .contract import Config, Source, Workload
+from .hf_blueprint import Blueprint
 from .libraries import fetching, require
 
 
@@ -48,31 +47,6 @@ DESIGNS = {
     ),
     "falcon_7b": Design("tiiuae/falcon-7b", "FalconForCausalLM", {}),
 }
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    hub_id: str
-    model_class: Any
-    settings: Any  # its transformers config
-    untied: bool = False
-
-    def construct(self) -> Any:
-        with without_initialisation():
-            model = self.model_class(self.settings)
-        model.tie_weights()
-        head = model.get_output_embeddings() if self.untied else None
-        if head is not None:
-            # transformers 5 ties every T5's head, unless it loads one that differs.
-            head.weight = type(head.weight)(head.weight.new_empty(head.weight.shape))
-        return model
-
-
-def without_initialisation() -> Any:
-    for module in ("transformers.initialization", "transformers.modeling_utils"):  # version 5, then 4
-        with contextlib.suppress(ImportError, AttributeError):
-            return importlib.import_module(module).no_init_weights()
-    return contextlib.nullcontext()
 
 
 def blueprint_for(source: Source) -> Blueprint:

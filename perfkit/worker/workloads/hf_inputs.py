@@ -13,7 +13,7 @@ import torch
 from ..errors import Refused
 from . import datasets, images, portable, sounds
 from .contract import Config
-from .hf import Blueprint
+from .hf_blueprint import Blueprint
 from .images import ImageTask
 from .libraries import fetching
 from .shapes import describe, item_shape

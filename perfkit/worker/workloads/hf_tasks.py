@@ -14,7 +14,7 @@ from ..errors import Refused
 from . import assembly, datasets, dtypes, hf_inputs, imaging, modes, portable
 from .assembly import Model
 from .contract import Config, Workload
-from .hf import Blueprint
+from .hf_blueprint import Blueprint
 from .hf_inputs import Feed
 from .shapes import count_from_environment
 from .tensors import tensors_in

@@ -107,7 +107,8 @@ def _build(test: Test, config: Config) -> Workload:
 
 
 def _loop_cost() -> dict[str, float]:
+    import statistics  # here, where no phase pays for it
+
     loop = Loop(_EMPTY_LOOP, 1.0)
     loop.run(lambda: None, None)
-    timings = sorted(loop.timings())
-    return {"loop_cost_s": timings[len(timings) // 2]}
+    return {"loop_cost_s": statistics.median_high(loop.timings())}

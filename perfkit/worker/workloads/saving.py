@@ -8,13 +8,13 @@ import logging
 import os
 import pickle
 import sys
-import tempfile
 import warnings
 from contextlib import contextmanager
 from typing import Any, Iterator
 
 import torch
 
+from ..atomic import replacing
 from ..errors import Refused, Unsupported
 from . import formats, modes
 from .libraries import first_line
@@ -38,14 +38,9 @@ def save(module: Any, inputs: tuple[Any, ...], mode: str, path: str, note: forma
     if all(isinstance(value, torch.Tensor) and value.dim() for value in inputs):
         shapes = (f"{','.join(map(str, x.shape))}:{str(x.dtype).rpartition('.')[2]}" for x in inputs)
         note = dataclasses.replace(note, input_shape=tuple(shapes))
-    try:
-        with tempfile.TemporaryDirectory(prefix=".perfkit-", dir=os.path.dirname(path) or ".") as folder:
-            draft = os.path.join(folder, "model.pt2")  # torch insists on this suffix for two of the formats
-            _write(module, inputs, mode, draft)
-            formats.write_note(draft, note)
-            os.replace(draft, path)
-    except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+    with replacing(path, "model.pt2") as draft:  # torch insists on this suffix for two of the formats
+        _write(module, inputs, mode, draft)
+        formats.write_note(draft, note)
 
 
 def _write(module: Any, inputs: tuple[Any, ...], mode: str, path: str) -> None:

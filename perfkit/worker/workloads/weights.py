@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from typing import Callable, Mapping
 
@@ -44,7 +45,9 @@ def require_room(name: str, construct: Callable[[], torch.nn.Module], config: Co
             warnings.simplefilter("ignore")
             parameters = count_parameters(construct())
     except (RuntimeError, TypeError):
-        return  # its constructor reads a tensor's values, so its size stays unknown
+        # Its constructor reads a tensor's values.
+        print(f"The size of {name} is not known beforehand, so it may not fit in memory.", file=sys.stderr)
+        return
     needed, available = (
         catalog.least_bytes(parameters, config.dtype, config.test, config.device),
         _available(),

@@ -8,6 +8,7 @@ import torch
 
 from ...errors import Refused
 from ...profiling.flops import flops_of
+from ...profiling.traffic import bytes_moved
 from ..tensors import map_tensors, tensors_in
 from .instance import Instance
 
@@ -19,11 +20,11 @@ def work_of(instance: Instance, outputs: Any) -> tuple[str, float]:
         flops = _count(instance, operator.flops, instance.forward_outputs if backward else outputs)
         unit, count = "FLOP/s", flops * (operator.backward_ratio if backward else 1)
     elif backward:
-        unit, count = "B/s", _bytes_moved(instance.gradients, outputs)
+        unit, count = "B/s", _bytes_of_call(instance.gradients, outputs)
     elif operator.bytes:
         unit, count = "B/s", _count(instance, operator.bytes, outputs)
     else:
-        unit, count = "B/s", _bytes_moved(instance.tensors(), outputs, instance.was_written())
+        unit, count = "B/s", _bytes_of_call(instance.tensors(), outputs, instance.was_written())
     return (unit, count) if count > 0 else ("call/s", 1)
 
 
@@ -42,22 +43,18 @@ def _flops_of(name: str, *arguments: Any) -> int:
     return flops_of(name, map_tensors(lambda tensor: list(tensor.shape), arguments)) or 0  # type: ignore[arg-type, return-value]
 
 
-def _bytes_moved(read: list[torch.Tensor], outputs: Any, written: Iterable[torch.Tensor] = ()) -> int:
-    """The least that must move: each input read once, and each output written once. A view moves nothing."""
+def _bytes_of_call(read: list[torch.Tensor], outputs: Any, written: Iterable[torch.Tensor] = ()) -> int:
+    """An output in an input's memory is a view, and a call that stores nothing moves nothing."""
     held = {_address(tensor) for tensor in read}
     fresh = {_address(tensor): tensor for tensor in tensors_in(outputs) if _address(tensor) not in held}
-    stored = sum(map(_bytes, (*fresh.values(), *written)))
-    return stored + sum(map(_bytes, read)) if stored else 0
+    stored = _values((*fresh.values(), *written))
+    return bytes_moved(_values(read), stored) if bytes_moved((), stored) else 0
 
 
 def _address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
 
 
-def _bytes(tensor: torch.Tensor) -> int:
-    if tensor.layout != torch.strided:
-        return _bytes(tensor._values()) if tensor.is_sparse else 0
-    count = tensor.element_size()
-    for size, stride in zip(tensor.shape, tensor.stride()):
-        count *= size if stride else min(size, 1)  # an expanded dimension holds one value
-    return count
+def _values(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+    """A rate counts a sparse tensor's values but not its indices, and no opaque layout."""
+    return [x._values() if x.is_sparse else x for x in tensors if x.is_sparse or x.layout == torch.strided]

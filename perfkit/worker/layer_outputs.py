@@ -9,11 +9,11 @@ from typing import Any, Callable, Iterator, Mapping
 
 import torch
 
-from ..workloads.tensors import tensors_in
-from . import graphs
-from .reference import OUTPUT, Call
-from .summarise import summarise
-from .summary import SIZES
+from .numerics import graphs
+from .numerics.reference import OUTPUT, Call
+from .numerics.summarise import summarise
+from .numerics.summary import SIZES
+from .workloads.tensors import tensors_in
 
 _MOST_CALLS = 4  # of one module: a recurrent cell may have thousands
 _MOST_LAYER_OUTPUTS = 4
