@@ -28,7 +28,7 @@ SHOWS = {
     "load": "First load",
     "check": "layers",
     "export": "Export",
-    "doctor": "perf",
+    "doctor": "page-faults: 1,024 for 1,024 fresh pages",
 }
 
 

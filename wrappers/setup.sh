@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Sourced by wrappers/perfkit and wrappers/test, with $project set. It leaves a ready venv in $venv.
+# Sourced by the wrappers, with $project set. It leaves a ready venv in $venv.
 # All that it prints goes to standard error, so that `wrappers/perfkit … --format json` stays clean.
 
 TORCH_PIN=torch==2.13.0
@@ -137,4 +137,16 @@ set_up() {
   [ -x "$venv/bin/python" ] || make_venv
   install_project "$@" || die "the libraries could not be installed. Mend the cause above, and run this again."
   echo "$wanted" >"$stamp"
+}
+
+# After set_up. A second call is quick.
+set_up_linters() {
+  [ "$(cat "$venv/.ready-for-lint" 2>/dev/null)" != "$wanted" ] || return 0
+  "$venv/bin/python" -c '
+import sys, tomllib
+print(*tomllib.load(open(sys.argv[1], "rb"))["project"]["optional-dependencies"]["dev"], sep="\n")
+' "$project/pyproject.toml" >"$venv/requirements-dev.txt"
+  pip_install -r "$venv/requirements-dev.txt" ||
+    die "the linters could not be installed. Mend the cause above, and run this again."
+  echo "$wanted" >"$venv/.ready-for-lint"
 }
