@@ -1,9 +1,20 @@
+import compileall
+import contextlib
+import gc
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
+from fork_server import ForkServer
+
+
+def pytest_collection_finish():
+    gc.freeze()  # torch and pandas are imported by now, and every full collection would walk them
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # more threads would mostly spin, on models as small as the tests'
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -14,13 +25,30 @@ def own_turn(tmp_path_factory):
         os.environ.pop(name, None)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def bytecode():
+    """Where Python is told to write no bytecode, every worker would compile its modules anew."""
+    compileall.compile_dir(Path(__file__).parents[1] / "perfkit", quiet=2)
+
+
+@pytest.fixture(scope="session")
+def fork_server(own_turn, bytecode):
+    with contextlib.closing(ForkServer()) as server:
+        yield server
+
+
 @pytest.fixture
-def perfkit(tmp_path):
+def perfkit(tmp_path, fork_server):
+    """Takes the options of `subprocess.run`. Any but cwd, env and timeout gets a new interpreter."""
+
     def run(*arguments, **options):
+        words, options = list(map(str, arguments)), {"cwd": tmp_path, "timeout": 600, **options}
+        if fork_server.can_run(**options):
+            return fork_server.run(words, **options)
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        options = {"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 600, **options}
-        return subprocess.run([sys.executable, "-m", "perfkit", *map(str, arguments)], check=False, **options)
+        options = {"capture_output": True, "text": True, **options}
+        return subprocess.run([sys.executable, "-m", "perfkit", *words], check=False, **options)
 
     return run
 

@@ -7,7 +7,7 @@ import pytest
 
 from perfkit.reports import read_record
 
-QUICK = ("--warmup", 1, "--iterations", 5)
+QUICK = ("--warmup", 1, "--iterations", 5, "--min-time", 0.5)  # the last is how long perf samples
 
 
 @pytest.fixture

@@ -83,7 +83,7 @@ def test_a_bf16_product_without_onednn_is_the_first_finding(measure, model, prod
 
 def test_more_threads_than_cores_is_the_first_finding(measure):
     one_cpu = min(os.sched_getaffinity(0))
-    record, _ = measure("profile", "BERT_tiny", "--cpus", one_cpu, "--min-time", 0.5, threads=4)
+    record, _ = measure("profile", "BERT_tiny", "--cpus", one_cpu, threads=4)
     first = findings_of(record)[0]
     assert first.code == "threads-oversubscribed"
     assert "--threads 1" in first.advice

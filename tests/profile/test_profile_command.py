@@ -41,7 +41,7 @@ def test_a_training_profile_reaches_the_terminal_frames_report_and_trace(measure
 
 
 def test_a_workload_without_torch_still_gets_its_kernels(measure, model):
-    record, _ = measure("profile", model(NO_TORCH), "--min-time", 0.5)
+    record, _ = measure("profile", model(NO_TORCH))
     assert record.software.torch is None
     assert operator_rows(record) == []
     assert sum(row["share"] for row in kernel_rows(record) if row["kind"] == "Python") > 0.5
@@ -73,7 +73,7 @@ def test_a_step_that_fails_in_a_pass_costs_only_that_pass(measure, model):
         def build(config):
             return step
     """
-    record, _ = measure("profile", model(source), "--min-time", 0.5)
+    record, _ = measure("profile", model(source))
     assert "not under a profiler" in record.extras["operators"].error
     assert record.status == "ok"
     assert kernel_rows(record)
