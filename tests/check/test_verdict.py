@@ -47,10 +47,13 @@ def context(workload, config, options=None, outputs=None):
 
 @pytest.fixture
 def checked(tmp_path):
-    def run(actual, expected, sources=("script", "script"), **options):
+    """Without `expected`, the reference that was saved last is used again."""
+
+    def run(actual, expected=None, sources=("script", "script"), **options):
         path = str(tmp_path / "reference")
-        names = {"workload": "good.py", "digest": "good", "source": sources[1]}
-        assert check.run(context(*expected, {**names, "save": path}))["saved_bytes"]
+        if expected:
+            names = {"workload": "good.py", "digest": "good", "source": sources[1]}
+            assert check.run(context(*expected, {**names, "save": path}))["saved_bytes"]
         names = {"workload": "bad.py", "digest": "bad", "source": sources[0], "reference_name": "ref"}
         data = check.run(context(*actual, {**names, "against": path, **options}))
         return make_record(extras={"check": Extra(data)})
@@ -75,7 +78,7 @@ def test_an_error_of_one_percent_is_named_in_early_and_late_layers(checked, name
     for layer in (layers[0], layers[len(layers) // 2], layers[-2]):
         workload = build()
         workload.module.get_submodule(layer).register_forward_hook(lambda _, __, output: output * 1.01)
-        assert divergence(checked((workload, config), (build(), config))) == layer
+        assert divergence(checked((workload, config))) == layer
 
 
 def test_different_weights_are_told_from_different_arithmetic(checked):

@@ -72,7 +72,7 @@ def test_fresh_pages_on_two_threads_are_counted_in_their_operator(measure, model
 
 @pytest.mark.parametrize("product", ["a @ a", "torch.nn.functional.linear(a, a)"])
 def test_a_bf16_product_without_onednn_is_the_first_finding(measure, model, product):
-    set_up = "torch.backends.mkldnn.enabled = False; a = torch.randn(384, 384).bfloat16()"
+    set_up = "torch.backends.mkldnn.enabled = False; a = torch.randn(256, 256).bfloat16()"
     record, _ = measure("profile", model(callable_of(set_up, product)), threads=2)
     first = findings_of(record)[0]
     assert first.code == "fallback-kernel"
