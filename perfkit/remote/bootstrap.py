@@ -3,7 +3,9 @@
 import json
 import os
 import sys
-from typing import Any
+
+_WARNING = 30  # logging's level, without the cost of importing it
+UNCOMPILED = "perfkit's worker could not be compiled ahead, so `startup` and `import` may count that work."
 
 
 def unpack(zipped: bytes, bundle_folder: str) -> None:
@@ -26,14 +28,18 @@ def unpack(zipped: bytes, bundle_folder: str) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def compile_worker(bundle_folder: str) -> None:
+def compile_worker(bundle_folder: str) -> bool:
     """Or the first run would count compiling our own modules in its `startup` and `import`."""
     import compileall
 
-    compileall.compile_dir(os.path.join(bundle_folder, "perfkit", "worker"), quiet=2)
+    try:
+        return bool(compileall.compile_dir(os.path.join(bundle_folder, "perfkit", "worker"), quiet=2))
+    except OSError:
+        return False
 
 
-def _say(**message: Any) -> None:
+def _say(**message: object) -> None:
+    """One of the messages of messages.py, which is not here yet."""
     sys.stdout.buffer.write(b"\n@perfkit " + json.dumps(message).encode() + b"\n")
     sys.stdout.buffer.flush()
 
@@ -55,7 +61,8 @@ def _main() -> None:
         except OSError as error:
             _say(kind="unwritable", folder=cache, cause=error.strerror)
             return
-        compile_worker(bundle_folder)
+        if not compile_worker(bundle_folder):
+            _say(kind="log", level=_WARNING, text=UNCOMPILED)
     sys.path.insert(0, bundle_folder)
     from perfkit.remote.board.agent import serve
 

@@ -1,4 +1,4 @@
-"""The measuring core as one file."""
+"""The bundle: all the code that a board or a Slurm node runs, as one zip file."""
 
 import functools
 import hashlib
@@ -8,18 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_PARTS = (
-    "_version.py",
-    "atomic.py",
-    "errors.py",
-    "programs.py",
-    "_vendor",
-    "record",
-    "perf",
-    "measure",
-    "worker",
-    "remote",
-)
+_SUBPACKAGES = ("_vendor", "measure", "perf", "record", "remote", "settings", "worker")
+_LAPTOP_ONLY = _PACKAGE / "remote" / "ssh"
 _SUFFIXES = (".py", ".toml")
 
 
@@ -31,12 +21,17 @@ class Bundle:
 
 @functools.cache
 def bundle() -> Bundle:
-    # The real __init__.py is the Python API, which needs more than the core.
-    contents = {"perfkit/__init__.py": b""}
-    for part in _PARTS:
-        for path in (_PACKAGE / part, *sorted((_PACKAGE / part).rglob("*"))):
-            if path.suffix in _SUFFIXES:
-                contents[f"perfkit/{path.relative_to(_PACKAGE).as_posix()}"] = path.read_bytes()
+    # Every top-level module goes, so that a new one cannot be forgotten.
+    paths = [
+        *_PACKAGE.glob("*.py"),
+        *(path for name in _SUBPACKAGES for path in (_PACKAGE / name).rglob("*")),
+    ]
+    contents = {
+        f"perfkit/{path.relative_to(_PACKAGE).as_posix()}": path.read_bytes()
+        for path in sorted(paths)
+        if path.suffix in _SUFFIXES and path.parent != _LAPTOP_ONLY
+    }
+    contents["perfkit/__init__.py"] = b""  # the real one is the Python API, which a board cannot import
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in contents.items():

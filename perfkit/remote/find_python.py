@@ -1,4 +1,4 @@
-"""Finding, from a shell on another machine, a Python that can run the measuring core."""
+"""Finding, from a shell on another machine, a Python that can run the bundle."""
 
 import re
 

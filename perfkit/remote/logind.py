@@ -1,12 +1,15 @@
 """Whether systemd-logind will kill a detached run when its user logs out."""
 
-import contextlib
+import logging
 import os
 import pwd
 import re
 import subprocess
 from pathlib import Path
 
+from perfkit import programs
+
+_log = logging.getLogger(__name__)
 _CONFIG_FOLDERS = ("usr/lib/systemd", "usr/local/lib/systemd", "run/systemd", "etc/systemd")  # weakest first
 _SETTINGS = ("KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers")
 
@@ -46,10 +49,13 @@ def _configured(root: Path) -> dict[str, list[str]]:
     drop_ins = {path.name: path for folder in folders for path in folder.glob("logind.conf.d/*.conf")}
     settings: dict[str, list[str]] = {}
     for path in (*main, *(drop_ins[name] for name in sorted(drop_ins))):
-        with contextlib.suppress(OSError):
+        try:
             text = path.read_text(errors="replace")
-            for name, value in re.findall(rf"(?m)^[ \t]*({'|'.join(_SETTINGS)})[ \t]*=(.*)$", text):
-                settings[name] = [*settings.get(name, []), *value.split()] if value.strip() else []
+        except OSError as error:
+            _log.warning("Cannot read %s (%s), so a logout might end this run.", path, error.strerror)
+            continue
+        for name, value in re.findall(rf"(?m)^[ \t]*({'|'.join(_SETTINGS)})[ \t]*=(.*)$", text):
+            settings[name] = [*settings.get(name, []), *value.split()] if value.strip() else []
     return settings
 
 
@@ -58,6 +64,6 @@ def _kills_by_default() -> bool:
     name = "org.freedesktop.login1"
     question = ["busctl", "get-property", name, "/org/freedesktop/login1", f"{name}.Manager", _SETTINGS[0]]
     try:
-        return b"true" in subprocess.run(question, capture_output=True, timeout=10, check=False).stdout
+        return b"true" in programs.run(question, timeout=10).stdout
     except (OSError, subprocess.TimeoutExpired):
         return False

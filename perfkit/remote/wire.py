@@ -1,31 +1,46 @@
 """Messages between a laptop and a board: lines of JSON, some followed by a file's bytes."""
 
+import hashlib
 import json
-from typing import IO, Any
+import typing
+from pathlib import Path
+from typing import IO, Generic, TypeVar
+
+from perfkit.errors import PerfkitError
+from perfkit.record.codec import decode, encode
+from perfkit.remote.messages import ToBoard, ToLaptop
 
 # A login script may print anything, so a line counts only if it starts with this.
 MARK = b"@perfkit "
 BLOCK_BYTES = 1 << 18
 
-Message = dict[str, Any]
+_In = TypeVar("_In", bound=ToBoard | ToLaptop)
+_Out = TypeVar("_Out", bound=ToBoard | ToLaptop)
+_Expected = TypeVar("_Expected", bound=ToBoard | ToLaptop)
+_TYPES = {message.kind: message for message in typing.get_args(ToBoard | ToLaptop)}
 
 
-class Wire:
+class _Wire(Generic[_In, _Out]):
     """Raises EOFError once the other side has gone."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming = incoming
         self._outgoing = outgoing
 
-    def send(self, kind: str, **fields: Any) -> None:
-        self.write(frame({"kind": kind, **fields}))
+    def send(self, message: _Out) -> None:
+        self.write(frame(message))
 
-    def receive(self) -> Message:
+    def receive(self) -> _In:
         while (line := self._incoming.readline()).endswith(b"\n"):
             if line.startswith(MARK):
-                message: Message = json.loads(line[len(MARK) :])
-                return message
+                return typing.cast(_In, _parse(line[len(MARK) :]))
         raise EOFError
+
+    def expect(self, expected: type[_Expected]) -> _Expected:
+        message = self.receive()
+        if not isinstance(message, expected):
+            raise _unreadable(f"`{message.kind}` came in place of `{expected.kind}`")
+        return message
 
     def write(self, data: bytes) -> None:
         try:
@@ -48,5 +63,30 @@ class Wire:
             size_bytes -= len(block)
 
 
-def frame(message: Message) -> bytes:
-    return b"\n" + MARK + json.dumps(message).encode() + b"\n"
+LaptopWire = _Wire[ToLaptop, ToBoard]
+BoardWire = _Wire[ToBoard, ToLaptop]
+
+
+def frame(message: ToBoard | ToLaptop) -> bytes:
+    return b"\n" + MARK + json.dumps({"kind": message.kind, **encode(message)}).encode() + b"\n"
+
+
+def digest_of(path: Path) -> str:
+    """What both ends call a file."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _parse(text: bytes) -> object:
+    try:
+        data = json.loads(text)
+        return decode(_TYPES[data["kind"]], data)
+    except (ValueError, KeyError, TypeError) as error:
+        raise _unreadable(str(error)) from None
+
+
+def _unreadable(cause: str) -> PerfkitError:
+    return PerfkitError(
+        f"A message between this machine and the board cannot be read ({cause}). "
+        "If a newer perfkit started this run, use that one to rejoin it."
+    )

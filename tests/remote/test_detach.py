@@ -7,6 +7,7 @@ import tempfile
 
 import pytest
 
+from perfkit.cli.main import main
 from perfkit.remote.logind import logout_warning
 
 STAT = ("stat", "model.py", "--warmup", 1, "--iterations", 3, "-e", "task-clock", "--detach")
@@ -69,10 +70,10 @@ def test_without_tmux_the_run_gets_a_session_of_its_own(perfkit, held, records, 
     assert [record["status"] for record in records()] == ["ok"]
 
 
-def test_a_typo_is_refused_before_detaching(perfkit):
-    done = perfkit("stat", "BERT_tinny", "--detach")
-    assert done.returncode == 2
-    assert "BERT_tiny" in done.stderr
+def test_a_typo_is_refused_before_detaching(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["stat", "BERT_tinny", "--detach"]) == 2
+    assert "BERT_tiny" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -302,6 +302,7 @@ def test_a_file_to_load_is_sent_and_keeps_its_name(perfkit, lab, records, tmp_pa
 def test_doctor_examines_a_board_that_has_no_torch(perfkit, lab):
     lab.board()
     done = perfkit("doctor", "--host", "board", *lab.options)
-    assert done.returncode in (0, 1), done.stderr
+    assert done.returncode == 0, done.stderr
     assert "task-clock" in done.stdout
+    assert "torch is not installed" in " ".join(done.stdout.split()), done.stdout
     assert lab.jobs() == []

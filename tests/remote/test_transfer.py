@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from perfkit.cli.main import main
 from perfkit.measure.plan import Plan
 from perfkit.record.case import Case, Method
 from perfkit.remote.bootstrap import unpack
@@ -72,7 +73,7 @@ def test_a_job_is_named_by_its_command_and_board_but_not_by_where_results_go():
         (("--host", "a", "--host", "b", "--ssh-config", "absent", "--label", "x"), "the same name"),
     ],
 )
-def test_options_that_cannot_work_are_refused(perfkit, options, message):
-    done = perfkit("sweep", "BERT_tiny", *options)
-    assert done.returncode == 2
-    assert message in done.stderr
+def test_options_that_cannot_work_are_refused(options, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["sweep", "BERT_tiny", *options]) == 2
+    assert message in capsys.readouterr().err

@@ -3,28 +3,42 @@
 import contextlib
 import fcntl
 import json
+import logging
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
-from perfkit.remote.board.control_socket import connect, listen
-from perfkit.remote.board.store import KEPT, Files, Job, prune
-from perfkit.remote.wire import Message, Wire
+from perfkit import programs
+from perfkit.errors import PerfkitError
+from perfkit.record.codec import encode
+from perfkit.remote import messages
+from perfkit.remote.board.control_socket import Follow, connect, listen
+from perfkit.remote.board.log_forwarding import forward_log, is_wanted
+from perfkit.remote.board.store import FileCache, Job, Started, WrongDigest, prune
+from perfkit.remote.logind import logout_warning
+from perfkit.remote.messages import KEPT
+from perfkit.remote.wire import BoardWire
 
+_log = logging.getLogger(__name__)
 _SUPERVISE = (
     "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.board.supervisor import main; main()"
 )
 
 
 def serve(cache: str, bundle_folder: str) -> None:
-    wire = Wire(sys.stdin.buffer, sys.stdout.buffer)
-    with contextlib.suppress(EOFError):
+    wire = BoardWire(sys.stdin.buffer, sys.stdout.buffer)
+    with contextlib.suppress(EOFError):  # hanging up is how the laptop ends a session
         try:
             _Agent(Path(cache), Path(bundle_folder), wire).serve()
+        except WrongDigest as error:
+            wire.send(messages.FileChanged(error.digest))
+        except PerfkitError as error:
+            wire.send(messages.Refused(str(error)))
         except OSError as error:
-            wire.send("unwritable", folder=cache, cause=error.strerror)
+            wire.send(messages.Unwritable(cache, error.strerror))
 
 
 def _own_name() -> str:
@@ -34,115 +48,112 @@ def _own_name() -> str:
 
 
 class _Agent:
-    def __init__(self, cache: Path, bundle_folder: Path, wire: Wire) -> None:
+    def __init__(self, cache: Path, bundle_folder: Path, wire: BoardWire) -> None:
         self._cache = cache
+        self._files = FileCache(cache / "files")
         self._bundle_folder = bundle_folder
         self._wire = wire
-        self._request = wire.receive()
-        self._job = Job(cache / "jobs" / self._request["job"])
+        self._request = wire.expect(messages.Join)
+        self._job = Job(cache / "jobs" / self._request.job)
 
     def serve(self) -> None:
-        self._wire.send("hello", folder=str(self._job.folder))
-        if started := self._job.read("started"):
-            if not self._job.read("result") and (supervisor := connect(started["door"])):
+        forward_log(self._send_logged, verbose=self._request.verbose)
+        self._wire.send(messages.Hello(str(self._job.folder)))
+        if started := self._job.read(Started):
+            if not self._job.read(messages.Result) and (supervisor := connect(started.door)):
                 os.nice(19)  # it may be measuring now
                 self._hand_over(supervisor, started)
                 return
             self._deliver(started)
-        name = _own_name() if self._request["ask_name"] else ""
-        self._wire.send("idle", name=name)
-        order = self._wire.receive()
-        self._fetch_files(order["files"])
+        name = _own_name() if self._request.ask_name else ""
+        self._wire.send(messages.Idle(name))
+        order = self._wire.expect(messages.Start)
+        self._fetch_files(order.files)
         # Nothing under the lock waits for the link, so a session that hangs cannot hold up the next.
         lock = os.open(self._bundle_folder.parent, os.O_RDONLY)
-        with contextlib.suppress(OSError):
+        try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-        started = self._job.read("started") or self._start(order, name)
+        except OSError as error:
+            _log.debug("Going on without a lock on %s: %s", self._bundle_folder.parent, error.strerror)
+        started = self._job.read(Started) or self._start(order, name)
         os.close(lock)
-        if supervisor := connect(started["door"]):
+        if supervisor := connect(started.door):
             self._hand_over(supervisor, started)
 
-    def _hand_over(self, supervisor: socket.socket, started: Message) -> None:
+    def _send_logged(self, entry: messages.Logged) -> None:
+        with contextlib.suppress(EOFError):  # a line of the log must not leave a job half started
+            self._wire.send(entry)
+
+    def _seen(self, started: Started) -> int:
+        return self._request.seen if self._request.token == started.door else 0
+
+    def _hand_over(self, supervisor: socket.socket, started: Started) -> None:
         """The supervisor gets this session's output, so that following it takes no process."""
-        self._wire.send("running", stamp=started["stamp"], token=started["door"], name=started["name"])
-        seen = self._request["seen"] if self._request["token"] == started["door"] else 0
-        greeting = json.dumps({"seen": seen, "stop": self._request["stop"]}).encode()
+        self._wire.send(messages.Running(started.stamp, started.door, started.name))
+        follow = Follow(self._seen(started), self._request.stop, self._request.verbose)
         with contextlib.suppress(OSError):  # it has just ended, as the next session will find
-            socket.send_fds(supervisor, [greeting], [sys.stdout.fileno()])
-            if not Path(f"/proc/{os.getppid()}/comm").read_text().startswith("sshd"):
-                # OpenSSH keeps a session until its output closes. Dropbear needs a process, however idle.
+            # OpenSSH keeps a session until its output closes. Dropbear needs a process, however idle.
+            needs_process = not Path(f"/proc/{os.getppid()}/comm").read_text().startswith("sshd")
+            if needs_process:
+                programs.log_start(["cat"])  # now, while the output is still ours alone
+            socket.send_fds(supervisor, [json.dumps(encode(follow)).encode()], [sys.stdout.fileno()])
+            if needs_process:
                 os.dup2(supervisor.fileno(), 0)
                 os.execvp("cat", ["cat"])
 
-    def _deliver(self, started: Message) -> None:
+    def _deliver(self, started: Started) -> None:
         """Nothing is removed until the laptop says that it has it all."""
-        job, result = self._job, self._job.read("result")
-        if result is None and not started["resume"]:
+        job, result = self._job, self._job.read(messages.Result)
+        for entry in job.logged():
+            if entry.number > self._seen(started) and is_wanted(entry, verbose=self._request.verbose):
+                self._wire.send(entry)
+        if result is None and not started.resume:
             from perfkit.measure.recover import recover
 
             recover(job.out)
-        rescued = [Path(path) for path in (result or {}).get("paths", ()) if not path.endswith(KEPT)]
+        rescued = [Path(path) for path in (result.paths if result else ()) if not path.endswith(KEPT)]
         for path in dict.fromkeys([*job.records(), *rescued]):
-            if path.stem not in self._request["have"] and path.exists():
-                self._wire.send("record", text=path.read_text(encoding="utf-8"))
+            if path.stem not in self._request.have and path.exists():
+                self._wire.send(messages.Recorded(path.read_text(encoding="utf-8")))
         for path in sorted((job.folder / "outputs").rglob("*")):
             if path.is_file():
                 with open(path, "rb") as file:
                     size_bytes = path.stat().st_size
-                    self._wire.send("file", place=str(path.relative_to(job.folder)), size_bytes=size_bytes)
+                    self._wire.send(messages.OutputFile(str(path.relative_to(job.folder)), size_bytes))
                     self._wire.write_from(file, size_bytes)
         log = job.log.read_text(errors="replace")[-2000:] if job.log.exists() else ""
-        self._wire.send("ended", result=result, stamp=started["stamp"], log=log)
-        self._wire.receive()
-        if job.read("started") == started:
-            job.forget(keep_journals=started["resume"])
+        self._wire.send(messages.Ended(result, started.stamp, log))
+        self._wire.expect(messages.Forget)
+        if job.read(Started) == started:
+            job.forget(keep_journals=started.resume)
 
-    def _fetch_files(self, listed: list[Message]) -> None:
-        files = Files(self._cache / "files")
-        sizes = {file["digest"]: file["size_bytes"] for file in listed if not files.has(file["digest"])}
-        self._wire.send("need", digests=list(sizes))
+    def _fetch_files(self, listed: tuple[messages.InputFile, ...]) -> None:
+        sizes = {file.digest: file.size_bytes for file in listed if not self._files.has(file.digest)}
+        self._wire.send(messages.NeedFiles(tuple(sizes)))
         for digest, size_bytes in sizes.items():
-            if not files.receive(digest, size_bytes, self._wire):
-                self._wire.send("changed", digest=digest)
-                raise EOFError
+            self._files.receive(digest, size_bytes, self._wire)
 
-    def _start(self, order: Message, name: str) -> Message:
-        import subprocess
-
-        from perfkit.remote.logind import logout_warning
-
+    def _start(self, order: messages.Start, name: str) -> Started:
         job = self._job
-        job.forget(keep_journals=order["resume"])
+        job.forget(keep_journals=order.plan.resume)
         job.out.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(job.folder / "outputs", ignore_errors=True)
-        for file in order["files"]:
-            Files(self._cache / "files").place(file["digest"], job.folder / file["place"])
-        for place in order["outputs"]:
+        for file in order.files:
+            self._files.place(file.digest, job.folder / file.place)
+        for place in order.outputs:
             (job.folder / place).parent.mkdir(parents=True)
-        for stem, text in order["kept"].items():
+        for stem, text in order.kept.items():
             (job.out / f"{stem}{KEPT}").write_text(text, encoding="utf-8")
         prune(self._cache, self._bundle_folder)
-        job.write("plan", order["plan"])
+        job.write(order.plan)
         token, listener = listen()
-        started = {
-            "door": token,
-            "name": name,
-            "stamp": order["stamp"],
-            "resume": order["resume"],
-            "core": self._bundle_folder.name,
-        }
+        started = Started(token, name, order.stamp, order.plan.resume, self._bundle_folder.name)
+        arguments = [str(self._bundle_folder), str(job.folder), str(listener.fileno())]
         with listener, open(job.log, "wb") as log:
-            job.write("started", started)
-            subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-c",
-                    _SUPERVISE,
-                    self._bundle_folder,
-                    job.folder,
-                    str(listener.fileno()),
-                ],
+            job.write(started)
+            # It outlives us, so nobody learns its exit status. It leaves a Result instead.
+            programs.start(
+                [sys.executable, "-P", "-c", _SUPERVISE, *arguments, *["--verbose"] * self._request.verbose],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -150,5 +161,5 @@ class _Agent:
                 start_new_session=True,
             )
         if warning := logout_warning():
-            self._wire.send("notice", message=warning)
+            self._wire.send(messages.Notice(warning))
         return started

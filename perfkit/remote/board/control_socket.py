@@ -3,8 +3,18 @@
 import os
 import socket
 import struct
+from dataclasses import dataclass
 
 # The names are abstract: they need no file system that can hold a socket, and no reboot leaves one behind.
+
+
+@dataclass(frozen=True)
+class Follow:
+    """What an agent says on connecting, as it passes its session's output to the supervisor."""
+
+    seen: int
+    stop: bool
+    verbose: bool = False
 
 
 def listen() -> tuple[str, socket.socket]:

@@ -1,34 +1,54 @@
-"""A detached supervisor's news, for whoever follows it. A slow or dead link never holds up the measuring."""
+"""A detached supervisor's events, for its followers. A slow or dead link never holds up the measuring."""
 
 import contextlib
+import dataclasses
 import json
+import logging
 import signal
 import socket
 import threading
 import time
 from collections import deque
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from perfkit.measure.progress import Observer, Progress
-from perfkit.record.codec import encode
-from perfkit.remote.board.control_socket import is_ours
-from perfkit.remote.wire import Message, frame
+from perfkit.record.codec import decode
+from perfkit.remote.board.control_socket import Follow, is_ours
+from perfkit.remote.board.log_forwarding import be_verbose, is_wanted
+from perfkit.remote.board.store import Job
+from perfkit.remote.messages import Event, Finished, Logged, Notice, Output, Progressed, Recorded, Result
+from perfkit.remote.wire import frame
 
-_MOST_MESSAGES = 400
+_log = logging.getLogger(__name__)
+_MOST_EVENTS = 400
 _MOST_HELD_CHARACTERS = 1 << 16
 _DRAIN_S = 10
 
 
-class EventStream(Observer):
-    """Its threads sleep in the kernel until there is news, and during `steady` there is none."""
+@dataclass(frozen=True)
+class _Entry:
+    number: int
+    posted_at: float
+    event: Event | Path  # a record is read only when it is sent
 
-    def __init__(self, listener: socket.socket) -> None:
+
+class EventStream(Observer):
+    """Its threads sleep in the kernel until there is an event, and during `steady` there is none."""
+
+    def __init__(self, listener: socket.socket, job: Job) -> None:
+        self._job = job
         self._posted = threading.Condition()
-        self._messages: deque[tuple[int, float, Message]] = deque(maxlen=_MOST_MESSAGES)
+        # Apart, so that details push out no event, and nothing pushes out a warning.
+        self._events: deque[_Entry] = deque(maxlen=_MOST_EVENTS)
+        self._details: deque[_Entry] = deque(maxlen=_MOST_EVENTS)
+        self._warnings: deque[_Entry] = deque()
         self._count = 0
+        self._released = 0  # followers get the entries up to this number
+        self._last_dropped_text = 0
         self._followers: list[threading.Thread] = []
         self._step: tuple[str, str, int] | None = None
+        self._steady = False
         self._held_output = ""
         # Threads inherit the mask. A signal must reach the main thread, to cut its waits short.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -37,11 +57,12 @@ class EventStream(Observer):
 
     def progress(self, progress: Progress) -> None:
         step = (progress.title, progress.phase, progress.done)
+        self._steady = progress.phase == "steady"
         if step != self._step:
             self._release_output()
             self._step = step
-            self._post("progress", progress=encode(progress))
-        elif progress.phase != "steady":
+            self._post(Progressed(progress))
+        elif not self._steady:
             self._release_output()
 
     def output(self, text: str) -> None:
@@ -50,29 +71,46 @@ class EventStream(Observer):
             self._held_output = "[earlier output left out]\n" + self._held_output[-_MOST_HELD_CHARACTERS:]
 
     def notice(self, message: str) -> None:
-        self._post("notice", message=message)
+        self._post(Notice(message))
 
     def saved(self, path: Path) -> None:
         self._release_output()
-        self._post("record", path=str(path))
+        self._post(path)
 
-    def finish(self, result: Message) -> None:
+    def log(self, entry: Logged) -> None:
+        """Unless the run is verbose, what is logged during `steady` leaves with the next event."""
+        with self._posted:
+            self._add(entry, self._warnings if is_wanted(entry, verbose=False) else self._details)
+            self._job.append_logged(dataclasses.replace(entry, number=self._count))
+            if not self._steady or _log.isEnabledFor(logging.DEBUG):
+                self._release()
+
+    def finish(self, result: Result) -> None:
         self._release_output()
-        self._post("finished", result=result)
+        self._post(Finished(result))
         deadline = time.monotonic() + _DRAIN_S
         for follower in list(self._followers):
             follower.join(max(0, deadline - time.monotonic()))
 
     def _release_output(self) -> None:
         if self._held_output:
-            self._post("output", text=self._held_output)
+            self._post(Output(self._held_output))
             self._held_output = ""
 
-    def _post(self, kind: str, **fields: Any) -> None:
+    def _post(self, event: Event | Path) -> None:
         with self._posted:
-            self._count += 1
-            self._messages.append((self._count, time.monotonic(), {"kind": kind, **fields}))
-            self._posted.notify_all()
+            if len(self._events) == _MOST_EVENTS and isinstance(self._events[0].event, (Output, Notice)):
+                self._last_dropped_text = self._events[0].number
+            self._add(event, self._events)
+            self._release()
+
+    def _add(self, event: Event | Path, queue: deque[_Entry]) -> None:
+        self._count += 1
+        queue.append(_Entry(self._count, time.monotonic(), event))
+
+    def _release(self) -> None:
+        self._released = self._count
+        self._posted.notify_all()
 
     def _admit(self, listener: socket.socket) -> None:
         while True:
@@ -82,27 +120,43 @@ class EventStream(Observer):
             self._followers.append(follower)
 
     def _serve(self, connection: socket.socket) -> None:
+        # A follower that has gone loses nothing: it says how far it got when it comes back.
         with connection, contextlib.suppress(OSError, ValueError):
             if not is_ours(connection):
                 return
             text, (session,), _, _ = socket.recv_fds(connection, 4096, 1)
             with open(session, "wb") as stream:
-                greeting = json.loads(text)
-                if greeting["stop"]:
+                follow = decode(Follow, json.loads(text))
+                if follow.verbose:
+                    be_verbose()
+                if follow.stop:
                     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-                seen, kind = greeting["seen"], ""
-                while kind != "finished":
-                    seen, message = self._next_after(seen)
-                    stream.write(frame(message))
-                    stream.flush()
-                    kind = message["kind"]
+                seen = follow.seen
+                while True:
+                    seen, entries = self._after(seen)
+                    for event in map(_event_of, entries):
+                        if not isinstance(event, Logged) or is_wanted(event, verbose=follow.verbose):
+                            stream.write(frame(event))
+                            stream.flush()
+                        if isinstance(event, Finished):
+                            return
 
-    def _next_after(self, seen: int) -> tuple[int, Message]:
+    def _after(self, seen: int) -> tuple[int, list[_Entry]]:
+        """Waits for entries. Returns them, after the number that they reach."""
         with self._posted:
-            while self._count <= seen:
-                self._posted.wait()
-            number, posted, message = next(entry for entry in self._messages if entry[0] > seen)
-        message = {**message, "number": number, "age_s": time.monotonic() - posted}
-        if message["kind"] == "record":
-            message["text"] = Path(message.pop("path")).read_text(encoding="utf-8")
-        return number, message
+            self._posted.wait_for(lambda: self._released > seen)
+            entries = [*self._events, *self._details, *self._warnings]
+            if dropped := self._last_dropped_text:
+                entries.append(_Entry(dropped, time.monotonic(), Notice("Earlier output was left out.")))
+            fresh = [entry for entry in entries if seen < entry.number <= self._released]
+            return self._released, sorted(fresh, key=lambda entry: entry.number)
+
+
+def _event_of(entry: _Entry) -> Event:
+    event = entry.event
+    if isinstance(event, Path):
+        try:
+            event = Recorded(event.read_text(encoding="utf-8"))
+        except OSError as error:
+            event = Logged(logging.WARNING, f"Cannot read the record {error.filename}: {error.strerror}.")
+    return dataclasses.replace(event, number=entry.number, age_s=time.monotonic() - entry.posted_at)

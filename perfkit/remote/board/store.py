@@ -1,75 +1,116 @@
 """What perfkit keeps on a board: a folder for each job, and the users' files by their hash."""
 
 import contextlib
-import hashlib
 import json
+import logging
 import os
 import shutil
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from perfkit.atomic import write_atomically
-from perfkit.remote.wire import Wire
+from perfkit.atomic import replacing, write_atomically
+from perfkit.measure.plan import Plan
+from perfkit.record.codec import decode, encode
+from perfkit.remote.messages import KEPT, Logged, Result
+from perfkit.remote.wire import BoardWire, digest_of
 
-KEPT = ".kept.json"  # the stub of a record that the laptop holds, by which a sweep knows a finished case
+_log = logging.getLogger(__name__)
 _UNUSED_S = 14 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Started:
+    """One start of a job. Its fields keep the names that 0.1.0 wrote."""
+
+    door: str  # the name of the supervisor's control socket
+    name: str  # the board's
+    stamp: str
+    resume: bool
+    core: str  # the digest of the bundle that runs it
+
+
+_State = TypeVar("_State", Started, Result)
+_FILE_NAMES: dict[type, str] = {Plan: "plan", Started: "started", Result: "result"}
+
+
+class WrongDigest(Exception):
+    def __init__(self, digest: str) -> None:
+        self.digest = digest
 
 
 class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.out = folder / "out"
-        self.log = folder / "log"
+        self.log = folder / "log"  # the supervisor's stderr, which is empty unless it crashed
+        self._logged = folder / "logged"
 
-    def read(self, name: str) -> Any:
+    def plan(self) -> Plan:
+        return decode(Plan, json.loads((self.folder / _FILE_NAMES[Plan]).read_bytes()))
+
+    def read(self, state: type[_State]) -> _State | None:
         """None for a file that is absent, or that a loss of power cut short."""
+        path = self.folder / _FILE_NAMES[state]
         try:
-            return json.loads((self.folder / name).read_bytes())
-        except (OSError, ValueError):
+            return decode(state, json.loads(path.read_bytes()))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError) as error:
+            _log.warning("Cannot read %s (%s), so that run may be measured again.", path, error)
             return None
 
-    def write(self, name: str, data: Any) -> None:
-        write_atomically(self.folder / name, json.dumps(data))
+    def write(self, state: Plan | Started | Result) -> None:
+        write_atomically(self.folder / _FILE_NAMES[type(state)], json.dumps(encode(state)))
+
+    def append_logged(self, entry: Logged) -> None:
+        """For a laptop that comes back after the end. On a full disk, a follower still hears it."""
+        with contextlib.suppress(OSError), open(self._logged, "a", encoding="utf-8") as file:
+            file.write(json.dumps(encode(entry)) + "\n")
+
+    def logged(self) -> list[Logged]:
+        entries = []
+        for line in self._logged.read_bytes().splitlines() if self._logged.exists() else ():
+            try:
+                entries.append(decode(Logged, json.loads(line)))
+            except ValueError:
+                _log.warning("A line of the run's log was cut short, and is lost.")
+        return entries
 
     def records(self) -> list[Path]:
         paths = sorted(self.out.glob("*.json"))
         return [path for path in paths if path.stem != "latest" and not path.name.endswith(KEPT)]
 
     def forget(self, *, keep_journals: bool) -> None:
-        (self.folder / "started").unlink(missing_ok=True)
-        (self.folder / "result").unlink(missing_ok=True)
+        for path in (self.folder / _FILE_NAMES[Started], self.folder / _FILE_NAMES[Result], self._logged):
+            path.unlink(missing_ok=True)
         if keep_journals and (self.out / ".journal").exists():
             for path in self.out.glob("*.json"):
                 path.unlink()
             shutil.rmtree(self.folder / "files", ignore_errors=True)
         else:
             shutil.rmtree(self.folder, ignore_errors=True)
+            if self.folder.exists():
+                _log.warning("Cannot remove all of %s. Delete it there to free its space.", self.folder)
 
 
-class Files:
+class FileCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def has(self, digest: str) -> bool:
         return (self._folder / digest).exists()
 
-    def receive(self, digest: str, size_bytes: int, wire: Wire) -> bool:
-        """False when what came does not have that digest."""
+    def receive(self, digest: str, size_bytes: int, wire: BoardWire) -> None:
+        """It is on the disk when this returns, or writing it back would compete with the measuring."""
         self._folder.mkdir(exist_ok=True)
-        partial = self._folder / f"{digest}.{os.getpid()}.partial"
-        try:
-            with open(partial, "wb") as file:
-                wire.read_into(file, size_bytes)
-                file.flush()
-                os.fsync(file.fileno())  # or writing it back would compete with the measuring
-            if digest_of(partial) != digest:
-                return False
-            partial.chmod(0o444)  # jobs share it through links
-            partial.replace(self._folder / digest)
-            return True
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(self._folder / digest) as file:
+            wire.read_into(file, size_bytes)
+            file.flush()
+            if digest_of(Path(file.name)) != digest:
+                raise WrongDigest(digest)
+            os.fchmod(file.fileno(), 0o444)  # jobs share it through links
 
     def place(self, digest: str, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,19 +121,16 @@ class Files:
             shutil.copyfile(self._folder / digest, path)
 
 
-def digest_of(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
 def prune(cache: Path, bundle_folder: Path) -> None:
     """Removes the bundles and files that have not been used for a fortnight, and that no job names."""
     os.utime(bundle_folder)
-    in_use = {(Job(folder).read("started") or {}).get("core") for folder in cache.glob("jobs/*")}
+    in_use = {started.core for folder in cache.glob("jobs/*") if (started := Job(folder).read(Started))}
     for path in (*cache.glob("cores/*"), *cache.glob("files/*")):
-        with contextlib.suppress(OSError):
+        try:
             if time.time() - path.stat().st_mtime > _UNUSED_S and path.name not in in_use:
                 if path.is_dir():
                     shutil.rmtree(path)
                 else:
                     path.unlink()
+        except OSError as error:
+            _log.debug("Cannot prune %s: %s", path, error.strerror)

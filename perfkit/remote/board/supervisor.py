@@ -1,6 +1,6 @@
 """The detached process that carries out a job on a board."""
 
-import contextlib
+import logging
 import signal
 import socket
 import sys
@@ -8,29 +8,32 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import execute
-from perfkit.measure.plan import Plan
-from perfkit.record.codec import decode
 from perfkit.remote.board.event_stream import EventStream
+from perfkit.remote.board.log_forwarding import forward_log
 from perfkit.remote.board.store import Job
+from perfkit.remote.messages import Result
 from perfkit.remote.preflight import require_torch
-from perfkit.remote.wire import Message
+
+_log = logging.getLogger(__name__)
 
 
 def main() -> None:
     job = Job(Path(sys.argv[2]))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been inherited as ignored
-    result: Message = {"paths": [], "interrupted": False, "error": ""}
-    events = EventStream(socket.socket(fileno=int(sys.argv[3])))
+    events = EventStream(socket.socket(fileno=int(sys.argv[3])), job)
     try:
-        plan = decode(Plan, job.read("plan"))
+        forward_log(events.log, verbose="--verbose" in sys.argv[4:])
+        plan = job.plan()
         require_torch(plan)
         outcome = execute(plan, events)
-        result.update(paths=[str(path) for path in outcome.paths], interrupted=outcome.interrupted)
+        result = Result(tuple(map(str, outcome.paths)), outcome.interrupted, error="")
     except KeyboardInterrupt:
-        result.update(interrupted=True)
+        result = Result((), interrupted=True, error="")
     except (PerfkitError, OSError) as error:
-        result.update(error=str(error))
+        result = Result((), interrupted=False, error=str(error))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with contextlib.suppress(OSError):  # on a full disk, a follower still hears it
-        job.write("result", result)
+    try:
+        job.write(result)
+    except OSError as error:  # on a full disk, a follower still hears it
+        _log.warning("Cannot note in %s that the run has ended: %s.", job.folder, error.strerror)
     events.finish(result)

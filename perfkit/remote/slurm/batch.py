@@ -1,8 +1,8 @@
 """One job array's folder, which the login node and the nodes share."""
 
-import contextlib
 import dataclasses
 import json
+import logging
 import os
 import shlex
 import sys
@@ -14,6 +14,7 @@ from perfkit.measure.plan import Plan, case_key
 from perfkit.record.codec import decode, encode
 from perfkit.remote.find_python import FIND_PYTHON, python_problem, wanted_python
 
+_log = logging.getLogger(__name__)
 FOLDER = ".slurm"
 PROBLEM = "perfkit-problem: "
 _RUN = "import sys; sys.path.insert(0, sys.argv[1]); from perfkit.remote.slurm.task import main; main()"
@@ -42,13 +43,14 @@ class Batch:
             shlex.quote(str(self.folder)),
             shlex.quote(wanted_python(self.plan) or sys.executable),
         )
+        verbose = " --verbose" if _log.isEnabledFor(logging.DEBUG) else ""
         return (
             "#!/bin/sh\n"
             f'exec >{folder}/"$SLURM_ARRAY_TASK_ID.log" 2>&1\n'
             'echo "node $SLURMD_NODENAME"\n'
             f"cd {shlex.quote(os.getcwd())} || exit\n"
             f"wanted={wanted}\n{FIND_PYTHON}\n"
-            f'exec "$python" -P -c {shlex.quote(_RUN)} {shlex.quote(str(bundle_folder))} {folder}\n'
+            f'exec "$python" -P -c {shlex.quote(_RUN)} {shlex.quote(str(bundle_folder))} {folder}{verbose}\n'
         )
 
     def log(self, index: int) -> Path:
@@ -66,5 +68,11 @@ class Batch:
 
 def batches_in(out: Path) -> Iterator[Batch]:
     for folder in sorted(out.glob(f"{FOLDER}/perfkit-*")):
-        with contextlib.suppress(OSError, ValueError):
+        try:
             yield Batch(folder)
+        except FileNotFoundError:
+            continue  # it has no plan, so it was never submitted
+        except (OSError, ValueError) as error:
+            _log.warning(
+                "Cannot read %s (%s). Cases that it has queued may be submitted again.", folder, error
+            )

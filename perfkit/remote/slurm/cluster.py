@@ -2,9 +2,9 @@
 
 import os
 import re
-import subprocess
 from dataclasses import dataclass
 
+from perfkit import programs
 from perfkit.errors import PerfkitError
 
 MOST_TASKS = 1000  # within the default MaxArraySize
@@ -14,6 +14,10 @@ _ENDED = (
 )
 # Defaults from the user's profile that would hide tasks from squeue and scancel, or make sbatch wait.
 _UNWANTED = re.compile(r"SQUEUE_\w+|SCANCEL_\w+|SBATCH_WAIT")
+
+
+class SlurmTimeout(PerfkitError):
+    """The controller did not answer in time, so it may have done what was asked after all."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +74,11 @@ def cancel(chosen: list[Task]) -> None:
 def _ask(words: list[str], failure: str, advice: str, stdin: str = "") -> str:
     here = os.uname().nodename
     try:
-        done = subprocess.run(
+        done = programs.run(
             words,
             input=os.fsencode(stdin),
-            capture_output=True,
             env={name: value for name, value in os.environ.items() if not _UNWANTED.fullmatch(name)},
             start_new_session=True,  # Ctrl-C must not leave it unknown whether a job was submitted
-            check=False,
         )
     except OSError:
         raise PerfkitError(
@@ -84,7 +86,6 @@ def _ask(words: list[str], failure: str, advice: str, stdin: str = "") -> str:
         ) from None
     if done.returncode:
         said = [re.sub(r"^\w+: (error|fatal): ", "", line) for line in os.fsdecode(done.stderr).splitlines()]
-        raise PerfkitError(
-            f"Slurm on {here} {failure}: {'; '.join(filter(None, said)).rstrip('.')}. {advice}"
-        )
+        error = SlurmTimeout if b"timed out" in done.stderr else PerfkitError
+        raise error(f"Slurm on {here} {failure}: {'; '.join(filter(None, said)).rstrip('.')}. {advice}")
     return done.stdout.decode(errors="replace")

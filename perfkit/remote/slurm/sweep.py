@@ -1,7 +1,7 @@
 """Carrying out a sweep on a pool of boards, as a Slurm job array with a task for each missing case."""
 
-import contextlib
 import dataclasses
+import logging
 import os
 import shutil
 import time
@@ -17,13 +17,14 @@ from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
 from perfkit.record.storage import prepare_folder
-from perfkit.remote.bootstrap import compile_worker, unpack
+from perfkit.remote.bootstrap import UNCOMPILED, compile_worker, unpack
 from perfkit.remote.bundle import bundle
 from perfkit.remote.preflight import TORCH_ADVICE, lacked_torch
 from perfkit.remote.slurm import cluster
 from perfkit.remote.slurm.batch import FOLDER, Batch, batches_in
 from perfkit.remote.slurm.cluster import Placement, Task
 
+_log = logging.getLogger(__name__)
 _LONGEST_POLL_S = 30  # the controller is everybody's
 _SILENCE_S = 300
 _USUAL_REASONS = ("None", "Resources", "Priority", "BeginTime", "JobArrayTaskLimit", "Cleaning")
@@ -60,7 +61,7 @@ class _Sweep:
         self._prepared = dict(
             zip(self._cases, prepare_all(dataclasses.replace(plan, cases=here)), strict=True)
         )
-        self._batches = {batch.name: batch for batch in batches_in(Path(plan.out))}
+        self._batches: dict[str, Batch] = {}
         self._tasks: dict[str, Task] = {}  # by key: those that this command submitted or rejoined
         self._kept: dict[str, Path] = {}
         self._superseded: set[Path] = set()  # failed records, under --retry-failed
@@ -93,9 +94,10 @@ class _Sweep:
                 ) from None
             try:
                 job = cluster.submit(batch.name, batch.script(bundle_folder), len(cases), placement)
-            except PerfkitError as error:
-                if "timed out" not in str(error):  # then it may have been queued after all
-                    shutil.rmtree(batch.folder, ignore_errors=True)
+            except cluster.SlurmTimeout:
+                raise  # it may have been queued after all, and would need its folder
+            except PerfkitError:
+                shutil.rmtree(batch.folder, ignore_errors=True)
                 raise
             self._batches[batch.name] = batch
             self._tasks |= {
@@ -112,16 +114,19 @@ class _Sweep:
 
     def wait(self, stop: Stop) -> None:
         began = answered = time.monotonic()
-        poll_at, told = began, set(_USUAL_REASONS)
+        poll_at, told, silent = began, set(_USUAL_REASONS), False
         while self._live() and not stop.signal:
             if (now := time.monotonic()) >= poll_at:
                 poll_at = now + min(_LONGEST_POLL_S, 1 + (now - began) / 30)
                 try:
                     self._refresh()
-                    answered = now
+                    answered, silent = now, False
                 except PerfkitError as error:
                     if now - answered > _SILENCE_S:
                         raise PerfkitError(f"{error} The same command rejoins the job.") from None
+                    if not silent:
+                        _log.warning("%s perfkit keeps asking for %d s.", error, _SILENCE_S)
+                    silent = True
                 for reason in {task.reason for task in self._live() if task.state == "PENDING"} - told:
                     told.add(reason)
                     self._observer.notice(f"Slurm keeps job {self._jobs()} waiting: {reason}.")
@@ -204,6 +209,6 @@ class _Sweep:
         bundle_folder = Path(self._plan.out, FOLDER, f"core-{bundle().digest}").absolute()
         if not bundle_folder.is_dir():
             unpack(bundle().zipped, str(bundle_folder))
-            with contextlib.suppress(OSError):
-                compile_worker(str(bundle_folder))
+            if not compile_worker(str(bundle_folder)):
+                _log.warning(UNCOMPILED)
         return bundle_folder

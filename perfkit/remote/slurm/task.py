@@ -1,6 +1,7 @@
 """What a Slurm node runs: one case of a batch. A task that is requeued just runs this again."""
 
 import dataclasses
+import logging
 import os
 import sys
 from pathlib import Path
@@ -21,6 +22,9 @@ class _Log(Observer):
 
 
 def main() -> None:
+    log = logging.getLogger("perfkit")
+    log.addHandler(logging.StreamHandler())  # stderr is the task's log
+    log.setLevel(logging.DEBUG if "--verbose" in sys.argv[3:] else logging.WARNING)
     plan, node = Batch(Path(sys.argv[2])).plan, os.environ["SLURMD_NODENAME"]
     label = f"{plan.method.label} {node}" if plan.method.label else node
     plan = dataclasses.replace(

@@ -2,33 +2,34 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 from pathlib import Path
+from typing import assert_never
 
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome
-from perfkit.measure.progress import Observer, Progress
-from perfkit.record.codec import decode, encode
+from perfkit.measure.progress import Observer
 from perfkit.record.reading import records_in
-from perfkit.remote.board.store import KEPT
+from perfkit.remote import messages
 from perfkit.remote.preflight import TORCH_ADVICE, lacked_torch
 from perfkit.remote.ssh.host_labels import HostLabels
 from perfkit.remote.ssh.local_records import LocalRecords
 from perfkit.remote.ssh.transfer import Transfer, Translation
-from perfkit.remote.wire import Message, Wire
+from perfkit.remote.wire import LaptopWire
 
+_log = logging.getLogger(__name__)
 _MOST_IDLE_STARTS = 3  # a case that brings the board down would do so for ever
-_LARGE_BYTES = 1 << 20
 
 
 class Client:
-    """Each kind of message has a method, `_on_KIND`. One that raises EOFError hangs up."""
+    """A method that raises EOFError hangs up."""
 
     def __init__(
         self, host: str, transfer: Transfer, labels: HostLabels, observer: Observer, *, stop: bool
     ) -> None:
         self.running = False  # as far as we know, the job is going on there
-        self.result: Message | None = None  # heard from the supervisor, and not yet collected
+        self.result: messages.Result | None = None  # heard from the supervisor, and not yet collected
         self.outcome: Outcome | None = None
         self._host = host
         self._transfer = transfer
@@ -45,24 +46,43 @@ class Client:
         """Whether the job there is one that this command started or rejoined."""
         return bool(self._token or self._idle_starts)
 
-    def open(self, wire: Wire) -> None:
-        job, have = self._transfer.job_name(self._host), list(self._records.received)
+    def open(self, wire: LaptopWire) -> None:
+        request = messages.Join(
+            job=self._transfer.job_name(self._host),
+            stop=self._stop,
+            have=tuple(self._records.received),
+            token=self._token,
+            seen=self._seen,
+            ask_name=self._labels.may_clash,
+            verbose=_log.isEnabledFor(logging.DEBUG),
+        )
         with contextlib.suppress(EOFError):  # the board's next message says why it hung up
-            wire.send(
-                "join",
-                job=job,
-                stop=self._stop,
-                have=have,
-                token=self._token,
-                seen=self._seen,
-                ask_name=self._labels.may_clash,
-            )
+            wire.send(request)
 
-    def hear(self, message: Message, wire: Wire) -> None:
-        if "name" in message:
-            self._labels.tell(self._host, message["name"])
-        getattr(self, f"_on_{message['kind']}")(message, wire)
-        self._seen = message.get("number", self._seen)
+    def hear(self, message: messages.ToLaptop, wire: LaptopWire) -> None:
+        match message:
+            case messages.BundleStatus():
+                pass  # the session has answered it
+            case messages.Hello(folder):
+                self._translation = Translation(self._transfer, folder)
+            case messages.Unwritable() | messages.Refused() | messages.FileChanged():
+                raise PerfkitError(self._problem(message))
+            case messages.Idle(name):
+                self._labels.tell(self._host, name)
+                self._on_idle(wire)
+            case messages.NeedFiles(digests):
+                self._transfer.upload(digests, wire, self._observer)
+            case messages.Running():
+                self._labels.tell(self._host, message.name)
+                self._on_running(message)
+            case messages.OutputFile():
+                self._transfer.download(message, wire, self._host)
+            case messages.Ended():
+                self._on_ended(message)
+                wire.send(messages.Forget())
+            case _:
+                self._on_event(message)
+                self._seen = message.number or self._seen
 
     def failed(self, problem: str) -> Outcome:
         problem = f"{self._host}: {self._translation.text_here(problem)}"
@@ -72,7 +92,7 @@ class Client:
         return Outcome(tuple(self._records.received.values()), interrupted=True)
 
     def without_link(self, cause: str) -> Outcome:
-        if self.result and self.result["interrupted"]:
+        if self.result and self.result.interrupted:
             return self.failed(
                 "The run was stopped, and the board no longer answers. Run the same command again."
             )
@@ -84,16 +104,18 @@ class Client:
         rejoin = "The same command rejoins the run, or collects what it finished."
         return self.failed(f"The link was lost. {cause} {rejoin}" if self.followed else cause)
 
-    def _on_hello(self, message: Message, _: Wire) -> None:
-        self._translation = Translation(self._transfer, message["folder"])
-
-    def _on_unwritable(self, message: Message, _: Wire) -> None:
-        raise PerfkitError(
-            f"Cannot write to {message['folder']} there: {message['cause']}. If its disk is full, free some "
+    def _problem(self, message: messages.Unwritable | messages.Refused | messages.FileChanged) -> str:
+        if isinstance(message, messages.Refused):
+            return message.problem
+        if isinstance(message, messages.FileChanged):
+            path = self._transfer.by_digest(message.digest).path
+            return f"{path} changed while it was being sent. Run the command again."
+        return (
+            f"Cannot write to {message.folder} there: {message.cause}. If its disk is full, free some "
             "space; or set PERFKIT_CACHE there to another folder."
         )
 
-    def _on_idle(self, _: Message, wire: Wire) -> None:
+    def _on_idle(self, wire: LaptopWire) -> None:
         self.running = False
         if self.outcome is None and self.result:  # another command collected it as well
             self.outcome = self._outcome_of(self.result)
@@ -112,119 +134,87 @@ class Client:
                 f"Another of these boards has the same name, so this one's records say {label}."
             )
             there = dataclasses.replace(there, method=dataclasses.replace(there.method, label=label))
-        wire.send(
-            "start",
-            plan=encode(there),
-            resume=plan.resume,
-            stamp=self._transfer.stamp,
-            files=[
-                {"place": p.place, "digest": p.digest, "size_bytes": p.size_bytes}
-                for p in self._transfer.uploads
-            ],
-            outputs=list(self._transfer.outputs),
-            kept=self._records.stubs(self._translation.keys_there) if plan.resume else {},
-        )
+        files = tuple(messages.InputFile(u.place, u.digest, u.size_bytes) for u in self._transfer.uploads)
+        kept = self._records.stubs(self._translation.keys_there) if plan.resume else {}
+        wire.send(messages.Start(there, self._transfer.stamp, files, tuple(self._transfer.outputs), kept))
 
-    def _on_need(self, message: Message, wire: Wire) -> None:
-        by_digest = {upload.digest: upload for upload in self._transfer.uploads}
-        uploads = [by_digest[digest] for digest in message["digests"]]
-        if (size_bytes := sum(upload.size_bytes for upload in uploads)) >= _LARGE_BYTES:
-            self._observer.notice(f"Sending {size_bytes / 2**20:.1f} MiB of files.")
-        with contextlib.suppress(EOFError):  # the board's next message says why it hung up
-            for upload in uploads:
-                with open(upload.path, "rb") as file:
-                    wire.write_from(file, upload.size_bytes)
-
-    def _on_changed(self, message: Message, _: Wire) -> None:
-        path = next(upload.path for upload in self._transfer.uploads if upload.digest == message["digest"])
-        raise PerfkitError(f"{path} changed while it was being sent. Run the command again.")
-
-    def _on_running(self, message: Message, _: Wire) -> None:
+    def _on_running(self, message: messages.Running) -> None:
         self.running = True
-        if message["stamp"] != self._transfer.stamp and not self._stop:
+        if message.stamp != self._transfer.stamp and not self._stop:
             raise PerfkitError(
                 "This command is still running there, with files that have changed here since. "
                 "Wait for it, or add --stop to end it."
             )
         if self._stop:
             self._observer.notice("Stopping the run.")
-        elif self.result is None and (message["token"] == self._token or not self.followed):
+        elif self.result is None and (message.token == self._token or not self.followed):
             self._observer.notice("Rejoined the run.")
-        if message["token"] != self._token:
-            self._token, self._seen = message["token"], 0
+        if message.token != self._token:
+            self._token, self._seen = message.token, 0
 
-    def _on_progress(self, message: Message, _: Wire) -> None:
-        progress, age_s = decode(Progress, message["progress"]), message["age_s"]
-        self._observer.progress(
-            dataclasses.replace(
-                progress,
-                title=self._translation.text_here(progress.title),
-                elapsed_s=progress.elapsed_s + age_s,
-                left_s=None if progress.left_s is None else max(0, progress.left_s - age_s),
-            )
-        )
+    def _on_event(self, event: messages.Event) -> None:
+        here = self._translation.text_here
+        match event:
+            case messages.Progressed(progress):
+                left_s = None if progress.left_s is None else max(0, progress.left_s - event.age_s)
+                elapsed_s = progress.elapsed_s + event.age_s
+                self._observer.progress(
+                    dataclasses.replace(
+                        progress, title=here(progress.title), elapsed_s=elapsed_s, left_s=left_s
+                    )
+                )
+            case messages.Output(text):
+                self._observer.output(here(text))
+            case messages.Notice(text):
+                self._observer.notice(here(text))
+            case messages.Logged(level, text):
+                # A program's arguments are shown as they were there.
+                _log.log(level, "%s: %s", self._host, here(text) if level >= logging.WARNING else text)
+            case messages.Recorded(text):
+                self._on_record(text)
+            case messages.Finished(result):
+                self.result, self.running = result, False
+                raise EOFError  # the next session fetches the outputs, and tidies up
+            case _:
+                assert_never(event)
 
-    def _on_output(self, message: Message, _: Wire) -> None:
-        self._observer.output(self._translation.text_here(message["text"]))
-
-    def _on_notice(self, message: Message, _: Wire) -> None:
-        self._observer.notice(self._translation.text_here(message["message"]))
-
-    def _on_record(self, message: Message, _: Wire) -> None:
-        for record in records_in(message["text"], f"A record from {self._host}"):
+    def _on_record(self, text: str) -> None:
+        for record in records_in(text, f"A record from {self._host}"):
             self._idle_starts = min(self._idle_starts, 1)
             self._observer.saved(self._records.add(self._translation.record_here(record)))
             if lacked_torch(record):
                 self._observer.notice(f"The workload needs torch, and found none. {TORCH_ADVICE}")
 
-    def _on_file(self, message: Message, wire: Wire) -> None:
-        place = message["place"]
-        if place not in self._transfer.outputs:
-            with open(os.devnull, "wb") as nowhere:
-                wire.read_into(nowhere, message["size_bytes"])
-            return
-        path = Path(self._transfer.outputs[place])
-        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-        try:
-            with open(partial, "wb") as file:
-                wire.read_into(file, message["size_bytes"])
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-    def _on_finished(self, message: Message, _: Wire) -> None:
-        self.result, self.running = message["result"], False
-        raise EOFError  # the next session fetches the outputs, and tidies up
-
-    def _on_ended(self, message: Message, wire: Wire) -> None:
-        result, self.result = message["result"] or self.result, None
+    def _on_ended(self, message: messages.Ended) -> None:
+        result, self.result = message.result or self.result, None
         plan, ours = self._transfer.plan, self.followed
-        current = message["stamp"] == self._transfer.stamp
+        current = message.stamp == self._transfer.stamp
         if plan.resume:
             self._records.stubs(self._translation.keys_there)  # to find the records that it kept
-        whole = result and not result["error"] and all(self._records.find(stem) for stem in _stems(result))
-        if result is None and (self._stop or (ours and (message["log"] or not plan.resume))):
-            said = "".join(f" It said: {line}" for line in message["log"].strip().splitlines()[-1:])
+        whole = result and not result.error and all(self._records.find(stem) for stem in _stems(result))
+        if result is None and (self._stop or (ours and (message.log or not plan.resume))):
+            said = "".join(f" It said: {line}" for line in message.log.strip().splitlines()[-1:])
             self.outcome = self.failed(f"The supervisor was killed, or the board restarted.{said}")
-        elif result and (self._stop or (ours and (whole or result["error"] or not plan.resume))):
+        elif result and (self._stop or (ours and (whole or result.error or not plan.resume))):
             self.outcome = self._outcome_of(result)
-        elif result and whole and current and not result["interrupted"]:
+        elif result and whole and current and not result.interrupted:
             self._observer.notice("Collected the run, which had finished.")
             self.outcome = self._outcome_of(result)
         else:
             why = "did not finish" if current else "had other files"
             then = "Resuming" if plan.resume else "What it measured is kept. Measuring again"
             self._observer.notice(f"The earlier run of this command {why}. {then}.")
-        wire.send("forget")
 
-    def _outcome_of(self, result: Message) -> Outcome:
-        if result["error"]:
-            return self.failed(result["error"])
+    def _outcome_of(self, result: messages.Result) -> Outcome:
+        if result.error:
+            return self.failed(result.error)
         paths = tuple(path for stem in _stems(result) if (path := self._records.find(stem)))
-        if result["interrupted"]:
+        if missing := len(result.paths) - len(paths):
+            _log.warning("%s: %d of the run's records did not arrive, and are left out.", self._host, missing)
+        if result.interrupted:
             self._observer.notice("The run was stopped.")
-        return Outcome(paths, interrupted=result["interrupted"])
+        return Outcome(paths, interrupted=result.interrupted)
 
 
-def _stems(result: Message) -> list[str]:
-    return [os.path.basename(path).removesuffix(KEPT).removesuffix(".json") for path in result["paths"]]
+def _stems(result: messages.Result) -> list[str]:
+    return [os.path.basename(path).removesuffix(messages.KEPT).removesuffix(".json") for path in result.paths]

@@ -1,6 +1,7 @@
 """Seeing one plan through on one board, over as many ssh sessions as that takes."""
 
 import contextlib
+import logging
 import os
 import threading
 import time
@@ -10,11 +11,13 @@ from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome
 from perfkit.measure.progress import Observer
 from perfkit.remote.find_python import wanted_python
+from perfkit.remote.messages import Running
 from perfkit.remote.ssh.client import Client
 from perfkit.remote.ssh.host_labels import HostLabels
 from perfkit.remote.ssh.session import Session, ssh_command
 from perfkit.remote.ssh.transfer import Transfer
 
+_log = logging.getLogger(__name__)
 _RECONNECT_S = 45.0
 _RETRY_S = 2.0
 
@@ -74,13 +77,13 @@ class Connection:
         session = self._session = Session(command)
         followed = False
         try:
-            with contextlib.suppress(EOFError):
+            with contextlib.suppress(EOFError):  # either side has hung up
                 session.start_agent(self._python)
                 self.client.open(session.wire)
                 while not self._leaving.is_set():
                     message = session.wire.receive()
                     self._reached = True
-                    followed = followed or message["kind"] == "running"
+                    followed = followed or isinstance(message, Running)
                     self.client.hear(message, session.wire)
         finally:
             cause = session.close()
@@ -91,4 +94,5 @@ def _patience_s() -> float:
     try:
         return float(os.environ.get("PERFKIT_RECONNECT_S", _RECONNECT_S))
     except ValueError:
+        _log.warning("PERFKIT_RECONNECT_S is not a number of seconds, so %g is used.", _RECONNECT_S)
         return _RECONNECT_S

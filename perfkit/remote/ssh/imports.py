@@ -1,8 +1,11 @@
 """The modules beside a user's file that it imports, and so cannot run without."""
 
 import ast
+import logging
 from collections.abc import Iterator
 from pathlib import Path
+
+_log = logging.getLogger(__name__)
 
 
 def neighbours(script: Path) -> list[Path]:
@@ -29,7 +32,8 @@ def _package_files(folder: Path, name: str) -> list[Path]:
 def _imported(path: Path) -> Iterator[str]:
     try:
         tree = ast.parse(path.read_bytes())
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError) as error:
+        _log.debug("Cannot tell what %s imports: %s", path, error)
         return  # the board reports it, as it would for any workload
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

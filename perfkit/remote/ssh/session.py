@@ -8,10 +8,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from perfkit import programs
 from perfkit.errors import PerfkitError
 from perfkit.remote.bundle import bundle
 from perfkit.remote.find_python import FIND_PYTHON, python_problem
-from perfkit.remote.wire import Wire
+from perfkit.remote.messages import BundleStatus
+from perfkit.remote.wire import LaptopWire
 
 # All that the board's shell ever sees. Whatever the user typed follows on stdin, as data.
 _COMMAND = (
@@ -62,9 +64,7 @@ def config_options(config: str | None) -> Iterator[list[str]]:
 
 def ssh_command(host: str, options: Sequence[str]) -> list[str]:
     try:
-        shown = subprocess.run(
-            ["ssh", *options, "-G", "--", host], stdin=subprocess.DEVNULL, capture_output=True, check=False
-        )
+        shown = programs.run(["ssh", *options, "-G", "--", host])
     except OSError:
         raise PerfkitError(_NO_SSH) from None
     lines = shown.stdout.decode(errors="replace").splitlines()
@@ -75,12 +75,13 @@ def ssh_command(host: str, options: Sequence[str]) -> list[str]:
 class Session:
     def __init__(self, command: Sequence[str]) -> None:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts until `close`)
-        self._process = subprocess.Popen(
+        self._command = command
+        self._process = programs.start(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr
         )
         assert self._process.stdin and self._process.stdout
         self._pipes = (self._process.stdout, self._process.stdin)
-        self.wire = Wire(*self._pipes)
+        self.wire = LaptopWire(*self._pipes)
 
     def start_agent(self, python: str | None) -> None:
         source, packed = Path(__file__).parents[1].joinpath("bootstrap.py").read_bytes(), bundle()
@@ -88,7 +89,7 @@ class Session:
             b"%s\n%d\n%s%s %d\n"
             % (os.fsencode(python or ""), len(source), source, packed.digest.encode(), len(packed.zipped))
         )
-        if not self.wire.receive()["cached"]:
+        if not self.wire.expect(BundleStatus).cached:
             self.wire.write(packed.zipped)
 
     def cut(self) -> None:
@@ -107,7 +108,9 @@ class Session:
             self._process.wait()
         with self._stderr:
             self._stderr.seek(0)
-            return _diagnosis(self._stderr.read().decode(errors="replace"))
+            stderr = self._stderr.read().decode(errors="replace")
+        programs.log_end(self._command, self._process.returncode, stderr)
+        return _diagnosis(stderr)
 
 
 def _diagnosis(stderr: str) -> str:

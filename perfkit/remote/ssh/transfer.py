@@ -1,8 +1,8 @@
 """The files that travel with a plan, and the plan and its records as each side spells their paths."""
 
+import contextlib
 import dataclasses
-import hashlib
-import json
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -10,19 +10,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perfkit.atomic import replacing
 from perfkit.errors import PerfkitError
 from perfkit.measure.plan import Plan, case_key
+from perfkit.measure.progress import Observer
 from perfkit.record.case import Case
 from perfkit.record.codec import decode, encode
 from perfkit.record.reproduce import command_line
 from perfkit.record.run import Record
 from perfkit.record.scrub import local_identity, scrub
-from perfkit.remote.board.store import digest_of
+from perfkit.remote.messages import OutputFile
 from perfkit.remote.preflight import script_of
 from perfkit.remote.ssh.imports import neighbours
+from perfkit.remote.ssh.job_name import job_name, short_hash
+from perfkit.remote.wire import LaptopWire, digest_of
 from perfkit.worker.workloads.catalog import CATALOG
 
-_PROTOCOL = 1  # raise it when an agent can no longer take over the jobs of an older one
+_log = logging.getLogger(__name__)
+_LARGE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,32 @@ class Transfer:
             self._add(path, folders=True)
         self.outputs = {f"outputs/{n}/{os.path.basename(path)}": path for n, path in enumerate(plan.outputs)}
         self.places.update({path: place for place, path in self.outputs.items()})
-        self.stamp = _hash([(upload.place, upload.digest) for upload in self.uploads])
+        self._by_digest = {upload.digest: upload for upload in self.uploads}
+        self.stamp = short_hash([(upload.place, upload.digest) for upload in self.uploads])
 
     def job_name(self, host: str) -> str:
         """The same whenever the same command is given, wherever its results are to go."""
-        plan = Translation(self, "").plan
-        return _hash([_PROTOCOL, host, encode(dataclasses.replace(plan, retry_failed=False))])
+        return job_name(Translation(self, "").plan, host)
+
+    def by_digest(self, digest: str) -> Upload:
+        return self._by_digest[digest]
+
+    def upload(self, digests: tuple[str, ...], wire: LaptopWire, observer: Observer) -> None:
+        uploads = [self.by_digest(digest) for digest in digests]
+        if (size_bytes := sum(upload.size_bytes for upload in uploads)) >= _LARGE_BYTES:
+            observer.notice(f"Sending {size_bytes / 2**20:.1f} MiB of files.")
+        with contextlib.suppress(EOFError):  # the board's next message says why it hung up
+            for upload in uploads:
+                with open(upload.path, "rb") as file:
+                    wire.write_from(file, upload.size_bytes)
+
+    def download(self, coming: OutputFile, wire: LaptopWire, host: str) -> None:
+        path = self.outputs.get(coming.place)
+        if path is None:
+            name = os.path.basename(coming.place)
+            _log.warning("%s: The run also wrote %s, which was not asked for and is not kept.", host, name)
+        with open(os.devnull, "wb") if path is None else replacing(Path(path)) as file:
+            wire.read_into(file, coming.size_bytes)
 
     def _add(self, typed: str, *, with_imports: bool = False, folders: bool = False) -> None:
         path = Path(typed)
@@ -138,7 +163,3 @@ def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, (list, tuple)):
         return type(value)(_each_text(item, change) for item in value)
     return change(value) if isinstance(value, str) else value
-
-
-def _hash(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,184 @@
+"""All that a laptop and a board say to each other.
+
+A supervisor that an older perfkit started may still be running, so no kind or field is ever renamed, and a
+new field has a default.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from perfkit.measure.plan import Plan
+from perfkit.measure.progress import Progress
+
+KEPT = ".kept.json"  # the stub of a record that the laptop holds, by which a sweep knows a finished case
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a job ended."""
+
+    paths: tuple[str, ...]
+    interrupted: bool
+    error: str
+
+
+@dataclass(frozen=True)
+class InputFile:
+    place: str  # within the job's folder
+    digest: str
+    size_bytes: int
+
+
+# From the laptop to the agent.
+
+
+@dataclass(frozen=True)
+class Join:
+    kind: ClassVar[str] = "join"
+    job: str
+    stop: bool
+    have: tuple[str, ...]  # the stems of the records that have arrived
+    token: str  # which start of the job the laptop has followed
+    seen: int  # and to which event
+    ask_name: bool
+    verbose: bool
+
+
+@dataclass(frozen=True)
+class Start:
+    kind: ClassVar[str] = "start"
+    plan: Plan
+    stamp: str  # of the files' contents
+    files: tuple[InputFile, ...]
+    outputs: tuple[str, ...]
+    kept: dict[str, str]  # stubs, by stem
+
+
+@dataclass(frozen=True)
+class Forget:
+    kind: ClassVar[str] = "forget"
+
+
+# From the bootstrap and the agent.
+
+
+@dataclass(frozen=True)
+class BundleStatus:
+    kind: ClassVar[str] = "core"
+    cached: bool
+
+
+@dataclass(frozen=True)
+class Hello:
+    kind: ClassVar[str] = "hello"
+    folder: str
+
+
+@dataclass(frozen=True)
+class Unwritable:
+    kind: ClassVar[str] = "unwritable"
+    folder: str
+    cause: str | None
+
+
+@dataclass(frozen=True)
+class Refused:
+    kind: ClassVar[str] = "refused"
+    problem: str
+
+
+@dataclass(frozen=True)
+class Idle:
+    kind: ClassVar[str] = "idle"
+    name: str
+
+
+@dataclass(frozen=True)
+class NeedFiles:
+    """The laptop answers with their bytes."""
+
+    kind: ClassVar[str] = "need"
+    digests: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FileChanged:
+    kind: ClassVar[str] = "changed"
+    digest: str
+
+
+@dataclass(frozen=True)
+class Running:
+    kind: ClassVar[str] = "running"
+    stamp: str
+    token: str
+    name: str
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    """Its bytes follow."""
+
+    kind: ClassVar[str] = "file"
+    place: str
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Ended:
+    kind: ClassVar[str] = "ended"
+    result: Result | None  # None when the supervisor was killed
+    stamp: str
+    log: str
+
+
+# From the supervisor. The agent sends some of these too, with no number.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbered:
+    number: int = 0
+    age_s: float = 0
+
+
+@dataclass(frozen=True)
+class Progressed(Numbered):
+    kind: ClassVar[str] = "progress"
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Output(Numbered):
+    kind: ClassVar[str] = "output"
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice(Numbered):
+    kind: ClassVar[str] = "notice"
+    message: str
+
+
+@dataclass(frozen=True)
+class Logged(Numbered):
+    kind: ClassVar[str] = "log"
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Recorded(Numbered):
+    kind: ClassVar[str] = "record"
+    text: str
+
+
+@dataclass(frozen=True)
+class Finished(Numbered):
+    kind: ClassVar[str] = "finished"
+    result: Result
+
+
+Event = Progressed | Output | Notice | Logged | Recorded | Finished
+Reply = Hello | Unwritable | Refused | Idle | NeedFiles | FileChanged | Running | OutputFile | Ended
+ToLaptop = BundleStatus | Reply | Event
+ToBoard = Join | Start | Forget
