@@ -6,9 +6,22 @@ from perfkit._version import VERSION as __version__
 from perfkit.errors import PerfkitError
 
 if TYPE_CHECKING:
-    from perfkit._api import Runs, compare, load, read_perf_stat, stat
+    from perfkit._api import Runs, check, compare, doctor, load, ops, profile, read_perf_stat, stat, sweep
 
-__all__ = ["PerfkitError", "Runs", "__version__", "compare", "load", "read_perf_stat", "stat"]
+__all__ = [
+    "PerfkitError",
+    "Runs",
+    "__version__",
+    "check",
+    "compare",
+    "doctor",
+    "load",
+    "ops",
+    "profile",
+    "read_perf_stat",
+    "stat",
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:

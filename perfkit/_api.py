@@ -3,25 +3,40 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from perfkit.analysis.frames import Runs, frame_of, require_pandas
 from perfkit.errors import PerfkitError
 from perfkit.inputs import PathLike, load_records, parse_perf, read_text
-from perfkit.measure.execute import execute
+from perfkit.measure.cases import Workload
 from perfkit.measure.progress import Observer
-from perfkit.measure.settings import canonical
-from perfkit.measure.stat_plan import stat_plan
+from perfkit.measure.sweeps.axes import axis_from_values
 from perfkit.record.run import Record
-from perfkit.reports import DEFAULT_OUT, read_record, write_run_report
+from perfkit.settings import commands
+from perfkit.settings.ops import OpsSettings
+from perfkit.settings.table import CASE_SETTINGS, Settings, canonical
+from perfkit.tasks.check import check as check_task
+from perfkit.tasks.compare import compare as compare_task
+from perfkit.tasks.doctor import doctor as doctor_task
+from perfkit.tasks.ops.task import ops as ops_task
+from perfkit.tasks.profile import profile as profile_task
+from perfkit.tasks.result import Result, Status
+from perfkit.tasks.stat import stat as stat_task
+from perfkit.tasks.sweep import sweep as sweep_task
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Runs", "compare", "load", "read_perf_stat", "stat"]
+__all__ = ["Runs", "check", "compare", "doctor", "load", "ops", "profile", "read_perf_stat", "stat", "sweep"]
 
+S = TypeVar("S", bound=Settings)
 _Side = Runs | PathLike | Sequence[PathLike]
+# These print, or start another process, in place of giving runs.
+_COMMAND_LINE_ONLY = (
+    *("format", "verbose", "detach", "stop", "dry_run"),
+    *("list_ops", "list_tests", "script", "ai_pep_format"),
+)
 
 
 class _Relay(Observer):
@@ -38,31 +53,35 @@ def stat(workload: PathLike | Sequence[str], **options: Any) -> Runs:
     The options are those of `perfkit stat`, with underscores. A workload that fails gives a run whose
     status says so. Bad input raises PerfkitError.
     """
-    settings = canonical(options, also=("out", "no_operators", "metrics", "host", "ssh_config"))
-    target = (
-        os.fspath(workload) if isinstance(workload, (str, os.PathLike)) else list(map(os.fspath, workload))
-    )
-    plan = stat_plan(target, settings, os.path.expanduser(settings.get("out") or DEFAULT_OUT))
-    if hosts := settings.get("host"):
-        from perfkit.remote.ssh.boards import execute_on_boards
+    return _runs(stat_task(_workload(workload), _settings(commands.StatSettings, options), _Relay()))
 
-        config = os.fspath(settings["ssh_config"]) if settings.get("ssh_config") else None
-        outcome = execute_on_boards(
-            plan, [hosts] if isinstance(hosts, str) else hosts, _Relay(), ssh_config=config
-        )
-    else:
-        outcome = execute(plan, _Relay())
-    records = [read_record(path) for path in outcome.paths]
-    for record, path in zip(records, outcome.paths, strict=True):
-        try:
-            write_run_report(record, path)
-        except OSError as error:
-            _warn(f"The report of {path} was not written: {error.strerror}.")
-    for problem in outcome.problems:
-        _warn(problem)
-    if outcome.interrupted:
-        raise KeyboardInterrupt
-    return Runs(records)
+
+def profile(workload: PathLike | Sequence[str], **options: Any) -> Runs:
+    """As `stat`, and then find the operators, the native kernels and the roofline."""
+    return _runs(profile_task(_workload(workload), _settings(commands.ProfileSettings, options), _Relay()))
+
+
+def sweep(*workloads: PathLike | Sequence[str], **options: Any) -> Runs:
+    """Measure every combination of workloads and options, or a TOML plan. A list of values is an axis."""
+    given = _given(commands.SweepSettings, options)
+    axes = {name: axis_from_values(name, given.pop(name)) for name in CASE_SETTINGS if name in given}
+    return _runs(sweep_task([*map(_workload, workloads)], axes, commands.SweepSettings(**given), _Relay()))
+
+
+def ops(*test_names: str, **options: Any) -> Runs:
+    """Benchmark or check single operators: the tests that are named, or those that the options choose."""
+    settings = _settings(OpsSettings, options)
+    return _runs(ops_task(settings.replace(test_name=(*test_names, *settings.test_name)), _Relay()))
+
+
+def check(workload: PathLike, **options: Any) -> Runs:
+    """Save a reference, or check against one. A mismatch is the finding `divergence`."""
+    return _runs(check_task(os.fspath(workload), _settings(commands.CheckSettings, options), _Relay()))
+
+
+def doctor(**options: Any) -> Runs:
+    """Find what a machine can count, and whether its torch suits its CPU."""
+    return _runs(doctor_task(_settings(commands.DoctorSettings, options), _Relay()))
 
 
 def load(*paths: PathLike, decimal: str | None = None) -> Runs:
@@ -74,10 +93,8 @@ def load(*paths: PathLike, decimal: str | None = None) -> Runs:
 
 def compare(a: _Side, b: _Side, *, equivalence_pct: float = 2.0) -> "pd.DataFrame":
     """For each pair of cases: b's latency over a's, its 95% interval, and a verdict."""
-    from perfkit.analysis.comparison import comparison_rows
-
-    rows = comparison_rows(_records(a), _records(b), equivalence_pct=equivalence_pct)
-    return frame_of(rows, ["workload", "ratio", "low", "high", "verdict"])
+    settings = commands.CompareSettings(equivalence=float(equivalence_pct))
+    return _frame(compare_task(_records(a), _records(b), settings))
 
 
 def read_perf_stat(path: PathLike, *, decimal: str | None = None) -> "pd.DataFrame":
@@ -89,6 +106,32 @@ def read_perf_stat(path: PathLike, *, decimal: str | None = None) -> "pd.DataFra
     for warning in output.warnings:
         _warn(warning)
     return perf_frame(output)
+
+
+def _given(table: type[Settings], options: Mapping[str, Any]) -> dict[str, Any]:
+    valid = [row.name for row in table.rows() if row.name not in _COMMAND_LINE_ONLY]
+    return {name: value for name, value in canonical(options, valid).items() if value is not None}
+
+
+def _settings(table: type[S], options: Mapping[str, Any]) -> S:
+    return table(**_given(table, options))
+
+
+def _workload(given: PathLike | Sequence[str]) -> Workload:
+    return os.fspath(given) if isinstance(given, (str, os.PathLike)) else tuple(map(os.fspath, given))
+
+
+def _runs(result: Result) -> Runs:
+    for warning in result.warnings:
+        _warn(warning)
+    if result.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return Runs(result.records)
+
+
+def _frame(result: Result) -> "pd.DataFrame":
+    assert result.document and result.document.rows is not None
+    return frame_of(result.document.rows, ["workload", "ratio", "low", "high", "verdict"])
 
 
 def _records(side: _Side) -> list[Record]:

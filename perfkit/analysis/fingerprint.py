@@ -6,6 +6,7 @@ from perfkit.analysis.units import figure, percent
 from perfkit.record.check import Fingerprint, Output
 from perfkit.record.extras import FINGERPRINT
 from perfkit.record.run import Record
+from perfkit.worker.names import parse_workload
 
 
 def outputs_differ(a: Record, b: Record) -> str | None:
@@ -42,8 +43,7 @@ def _sameness(a: Record, b: Record, first: Fingerprint, second: Fingerprint) -> 
     shaping = [(r.built.digest, r.case.pretrained, r.case.batch_size, r.case.input_shape) for r in (a, b)]
     if not a.built.digest or shaping[0] != shaping[1]:
         return ""
-    is_script = a.case.workload.endswith(".py") or ".py:" in a.case.workload
-    if not is_script and not a.case.workload.startswith("torchbench:"):
+    if parse_workload(a.case.workload).kind not in ("script", "torchbench"):
         return "the same weights and inputs" if inputs else ""
     # torch promises the same draws from a seed only within one release on one architecture.
     draws = [(r.software.torch and r.software.torch.version, r.machine.arch) for r in (a, b)]

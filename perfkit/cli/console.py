@@ -2,15 +2,18 @@
 
 import contextlib
 import errno
+import logging
 import os
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, TextIO
 
-from perfkit.cli.options import Settings
 from perfkit.errors import PerfkitError
 
 if TYPE_CHECKING:
     from perfkit.render.document import Document
+
+ERASE_LINE = "\r\x1b[K"
 
 
 def has_ascii_locale() -> bool:
@@ -52,13 +55,35 @@ def say(message: str) -> None:
     write(sys.stderr, printable(message, plain=is_plain(sys.stderr)) + "\n")
 
 
-def show(document: "Document", settings: Settings) -> None:
-    from perfkit.render.formats import TERMINAL, format_named, render
+def show(document: "Document", name: str) -> None:
+    from perfkit.render.formats import TERMINAL, render
 
-    name = format_named(settings.get("format"))
     if name != TERMINAL:
         write(sys.stdout, render(document, name), "utf-8")
         return
     from perfkit.render.terminal import Screen, to_terminal
 
     write(sys.stdout, to_terminal(document, Screen(min(120, width_of(sys.stdout)), is_plain(sys.stdout))))
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not is_plain(sys.stderr):
+            write(sys.stderr, ERASE_LINE)  # the progress bar is drawn again within a second
+        say(f"{'Warning' if record.levelno >= logging.WARNING else 'perfkit'}: {record.getMessage()}")
+
+
+@contextlib.contextmanager
+def showing_warnings() -> Iterator[None]:
+    log, handler = logging.getLogger("perfkit"), _Log()
+    level = log.level
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def show_programs() -> None:
+    logging.getLogger("perfkit").setLevel(logging.DEBUG)

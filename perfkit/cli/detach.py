@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from perfkit import programs
 from perfkit.atomic import write_atomically
 from perfkit.record.storage import prepare_folder
 from perfkit.remote.logind import logout_warning
@@ -37,20 +38,20 @@ run.wait()
 """
 
 
-def detach(out: str) -> str:
+def detach(out: str, arguments: Sequence[str]) -> str:
     """Returns what to tell the user."""
     folder = Path(out).absolute()
     prepare_folder(folder)
     name = f"perfkit-{time.strftime('%H%M%S')}-{os.urandom(2).hex()}"
     log = folder / f"{name}.log"
     write_atomically(log, "")
-    words = [sys.executable, "-P", "-c", _entry(), *without_flag(sys.argv[1:])]
+    words = [sys.executable, "-P", "-c", _entry(), *without_flag(arguments)]
     if _in_tmux(name, words, log):
         lines = [f"Started in the tmux session {name}.", f"  Attach:   tmux attach -t {name}"]
         lines.append(f"  Stop:     tmux send-keys -t {name} C-c")
     else:
         with open(log, "ab") as file:
-            run = subprocess.Popen(
+            run = programs.start(
                 words, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
             )
         lines = [f"Started as process {run.pid}, with setsid, as there is no working tmux."]
@@ -81,21 +82,9 @@ def _in_tmux(name: str, words: list[str], log: Path) -> bool:
     env = {key: value for key, value in os.environ.items() if key not in _TERMINAL_VARIABLES}
     with tempfile.NamedTemporaryFile(prefix="perfkit-", delete=False) as file:
         file.write(marshal.dumps((words, os.getcwd(), env, str(log), _TERMINAL_VARIABLES)))
-    command = [
-        "tmux",
-        "new-session",
-        "-d",
-        "-s",
-        name,
-        "--",
-        sys.executable,
-        "-I",
-        "-S",
-        "-c",
-        _LAUNCH,
-        file.name,
-    ]
-    if subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0:
+    launcher = [sys.executable, "-I", "-S", "-c", _LAUNCH, file.name]
+    command = ["tmux", "new-session", "-d", "-s", name, "--", *launcher]
+    if programs.run(command).returncode == 0:
         return True
     os.unlink(file.name)
     return False

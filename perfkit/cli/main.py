@@ -10,8 +10,9 @@ import typer
 import typer.core
 
 from perfkit._version import VERSION
-from perfkit.cli.console import say
+from perfkit.cli.console import say, showing_warnings
 from perfkit.errors import PerfkitError
+from perfkit.tasks.result import Status
 
 COMMANDS = (
     "stat",
@@ -85,16 +86,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGHUP, lambda *_: None)  # a dropped terminal must not cost the report
     try:
         arguments = respelled(list(sys.argv[1:] if argv is None else argv))
-        build_app(arguments)(arguments, prog_name="perfkit", obj=arguments)
+        with showing_warnings():
+            build_app(arguments)(arguments, prog_name="perfkit", obj=arguments)
     except SystemExit as end:
         return int(end.code or 0)
     except PerfkitError as error:
         say(f"perfkit: {error}")
-        return 2
+        return Status.BAD_INPUT
     except OSError as error:
         # The machine's own limits: no space, no memory, too many files, a folder that has gone.
         say(f"perfkit: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
-        return 2
+        return Status.BAD_INPUT
     except KeyboardInterrupt:
-        return 130
-    return 0
+        return Status.INTERRUPTED
+    return Status.OK

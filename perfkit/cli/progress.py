@@ -2,13 +2,12 @@
 
 import sys
 
-from perfkit.cli.console import is_plain, say, width_of, write
+from perfkit.cli.console import ERASE_LINE, is_plain, say, width_of, write
 from perfkit.measure.progress import Observer, Progress
 from perfkit.render.text import printable
 
 _BAR_WIDTH = 16
 _FLEETING = ("probing", "fingerprint", "collecting")  # not worth a line of a log
-_ERASE_LINE = "\r\x1b[K"
 
 
 class Display(Observer):
@@ -44,7 +43,7 @@ class Display(Observer):
 
     def clear(self) -> None:
         if self._bar:
-            write(sys.stderr, _ERASE_LINE)
+            write(sys.stderr, ERASE_LINE)
             self._bar = ""
 
     def close(self) -> None:
@@ -65,7 +64,7 @@ class Display(Observer):
         bar = f"\x1b[36m{'━' * filled}\x1b[0;2m{'─' * (_BAR_WIDTH - filled)}\x1b[0m {(title + tail)[:width]}"
         if bar != self._bar:
             self._bar = bar
-            write(sys.stderr, _ERASE_LINE + bar)
+            write(sys.stderr, ERASE_LINE + bar)
 
 
 def _clock(seconds: float) -> str:

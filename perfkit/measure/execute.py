@@ -19,13 +19,13 @@ from perfkit.measure.process.watch import Session
 from perfkit.measure.process.worker import Worker
 from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.replay import replay
-from perfkit.measure.settings import CASE_SETTINGS
 from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
 from perfkit.record.reproduce import flag_words
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest, prepare_folder, save_record
+from perfkit.settings.table import CASE_SETTINGS
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class _Execution:
         )
         slot.journal.begin_process()
         if problem := prepared.refusal or prepared.memory_problem():
-            slot.journal.add({"kind": "failure", "cause": "refused", "message": problem})
+            slot.journal.add({"kind": "failure", "cause": "refused", "message": problem, "missing": ""})
             return
         if self._plan.method.sync:
             os.sync()

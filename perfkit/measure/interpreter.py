@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfkit import programs
 from perfkit.errors import PerfkitError
 
 _OLDEST = (3, 8)
@@ -44,13 +45,10 @@ def find_interpreter(python: str | None, env: dict[str, str], look_for: Sequence
     if found is None:
         raise PerfkitError(f"The interpreter {python} was not found, or is not executable. {advice}")
     try:
-        done = subprocess.run(
+        done = programs.run(
             [found, "-c", _LOOK, *look_for],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
             env=env,
             timeout=120,
-            check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise PerfkitError(f"The interpreter {found} does not run: {error}. {advice}") from None

@@ -2,20 +2,21 @@
 
 import contextlib
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from perfkit.atomic import write_atomically
+from perfkit.measure.entries import Entry
 from perfkit.record.codec import decode, encode
 from perfkit.record.run import Record
 from perfkit.record.scrub import Identity
 
 FOLDER = ".journal"
-Entry = dict[str, Any]
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class Journal:
         self.folder = folder
         self.header = header
         self.processes: list[list[Entry]] = []
+        self._lost = False
 
     @classmethod
     def create(cls, out: Path, header: Header) -> "Journal":
         journal = cls(out / FOLDER / header.record.run, header)
-        with contextlib.suppress(OSError):
+        with journal._writing():
             journal.folder.mkdir(parents=True)
             write_atomically(journal.folder / "header", json.dumps(encode(header)))
         return journal
@@ -48,7 +50,7 @@ class Journal:
     def add(self, entry: Entry, *, durable: bool = False) -> None:
         self.processes[-1].append(entry)
         path = self.folder / f"{len(self.processes) - 1}.log"
-        with contextlib.suppress(OSError), open(path, "a", encoding="utf-8") as file:
+        with self._writing(), open(path, "a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
             if durable:
                 file.flush()
@@ -70,14 +72,35 @@ class Journal:
         with contextlib.suppress(OSError):
             self.folder.parent.rmdir()
 
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._lost:
+                _log.warning(
+                    "The journal in %s cannot be written: %s. "
+                    "The run goes on, but would be lost if perfkit were killed.",
+                    self.folder,
+                    error.strerror,
+                )
+            self._lost = True
+
 
 def journals_in(out: Path) -> Iterator[Journal]:
     for path in sorted(out.glob(f"{FOLDER}/*/header")):
-        with contextlib.suppress(OSError, ValueError):
+        try:
             journal = Journal(path.parent, decode(Header, json.loads(path.read_text(encoding="utf-8"))))
             while (log := journal.folder / f"{len(journal.processes)}.log").exists():
                 journal.processes.append(_entries(log))
-            yield journal
+        except FileNotFoundError:
+            continue  # its run has just finished
+        except (OSError, ValueError) as error:
+            _log.warning(
+                "The unfinished run in %s is left out, as its journal cannot be read: %s", path.parent, error
+            )
+            continue
+        yield journal
 
 
 def owner_of(pid: int) -> str:
@@ -95,7 +118,7 @@ def is_alive(owner: str) -> bool:
 
 
 def _entries(log: Path) -> list[Entry]:
-    entries = []
+    entries: list[Entry] = []
     with contextlib.suppress(ValueError):  # a kill may have cut the last line
         for line in log.read_bytes().splitlines():
             entries.append(json.loads(line))

@@ -2,12 +2,14 @@
 
 import contextlib
 import fcntl
+import logging
 import os
 from collections.abc import Callable, Iterator
 
 from perfkit.measure.process.child import MARKER
 from perfkit.measure.stop import Stop
 
+_log = logging.getLogger(__name__)
 _MACHINE_LOCK = "/tmp/perfkit.lock"  # not TMPDIR, which differs between users
 
 
@@ -21,7 +23,7 @@ def machine_lock() -> str | None:
 def holding(path: str | None, stop: Stop, on_wait: Callable[[], None]) -> Iterator[None]:
     """The kernel frees the lock when its holder dies. Where there can be no lock, go ahead."""
     with contextlib.ExitStack() as held:
-        with contextlib.suppress(OSError):
+        try:
             if path:
                 fd = _open_for_anyone(path)
                 held.callback(os.close, fd)
@@ -32,6 +34,12 @@ def holding(path: str | None, stop: Stop, on_wait: Callable[[], None]) -> Iterat
                     with stop.cutting_short():
                         if not stop.signal:
                             fcntl.flock(fd, fcntl.LOCK_EX)
+        except OSError as error:
+            _log.warning(
+                "%s cannot be locked: %s. Another perfkit may be measuring at the same time.",
+                path,
+                error.strerror,
+            )
         yield
 
 

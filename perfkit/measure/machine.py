@@ -1,8 +1,8 @@
 """Describing a machine from the text of its /proc and /sys, gathered here or by collect.sh."""
 
-import contextlib
 import glob
 import hashlib
+import logging
 import math
 import os
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from perfkit.record.machine import Machine
 
+_log = logging.getLogger(__name__)
 _CPU0 = "sys/devices/system/cpu/cpu0"
 _FILES = {
     "cpuinfo": "proc/cpuinfo",
@@ -39,9 +40,11 @@ def gather(top: Path = Path("/")) -> dict[str, str]:
     facts["cpu-compatible"] = " ".join(dict.fromkeys(" ".join(harts).split()))
     for node in (*top.glob("proc/device-tree/*pmu*"), *top.glob("proc/device-tree/soc/*pmu*")):
         if "riscv,pmu" in _text(node / "compatible"):
-            with contextlib.suppress(OSError):
+            try:
                 lines = [f"{path.name} {path.read_bytes().hex()}" for path in sorted(node.glob("riscv,*"))]
                 facts["pmu-node"] = "\n".join(["present", *lines])
+            except OSError as error:
+                _log.warning("The device tree's map of events is left out of the record: %s", error)
     gpus = [
         re.search(r"Model:\s*(.*)", _text(path)) for path in top.glob("proc/driver/nvidia/gpus/*/information")
     ]

@@ -1,12 +1,14 @@
 """Making records of runs whose supervisor was killed."""
 
-import contextlib
+import logging
 from pathlib import Path
 
 from perfkit.measure.journal import is_alive, journals_in
 from perfkit.measure.replay import replay
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest, save_record
+
+_log = logging.getLogger(__name__)
 
 
 def recover(out: Path) -> list[Record]:
@@ -18,11 +20,15 @@ def recover(out: Path) -> list[Record]:
         record = replay(journal)
         records.append(record)
         if not journal.header.resumable:
-            with contextlib.suppress(OSError):
+            try:
                 path = save_record(record, out)
                 if not _has_newer(out / "latest.json", journal.folder / "header"):
                     point_latest(path)
                 journal.remove()
+            except OSError as error:
+                _log.warning(
+                    "The recovered run %s cannot be saved in %s: %s.", record.run, out, error.strerror
+                )
     return records
 
 

@@ -5,15 +5,30 @@ import dataclasses
 import signal
 from typing import Any
 
-from perfkit.measure.journal import Entry, Journal
+from perfkit.measure import entries as kinds
+from perfkit.measure.entries import Entry
+from perfkit.measure.journal import Journal
 from perfkit.perf.counts import count_of
 from perfkit.perf.events import CLOCK_EVENT
 from perfkit.perf.trial import parse_rows
-from perfkit.record.codec import decode
+from perfkit.record.codec import decode, encode
 from perfkit.record.events import split_name
+from perfkit.record.extras import FINGERPRINT
 from perfkit.record.machine import Counting, Torch
-from perfkit.record.run import Count, Extra, Failure, Phase, Process, Record, Reported, RunStatus, Sample
+from perfkit.record.run import (
+    Built,
+    Count,
+    Extra,
+    Failure,
+    Phase,
+    Process,
+    Record,
+    Reported,
+    RunStatus,
+    Sample,
+)
 from perfkit.record.scrub import scrub
+from perfkit.worker import protocol
 
 _STATUSES: dict[str, RunStatus] = {
     "interrupted": "interrupted",
@@ -70,52 +85,56 @@ class _Replay:
     def _warn(self, warning: str) -> None:
         self._update(warnings=tuple(dict.fromkeys((*self._record.warnings, warning))))
 
-    def _on_begin(self, entry: Entry) -> None:
+    def _on_begin(self, entry: kinds.PhaseBegan) -> None:
         self._phases.append({**entry, "finished": False, "ended": False})
 
-    def _on_end(self, entry: Entry) -> None:
+    def _on_end(self, entry: protocol.End) -> None:
         self._phases[-1] |= {"finished": True, "ended": True, **entry}
         if not entry.get("peak_was_reset", True):
             self._warn(
                 "This kernel cannot reset peak memory, so each phase's peak includes the earlier ones."
             )
 
-    def _on_children(self, entry: Entry) -> None:
+    def _on_children(self, entry: kinds.ChildrenMemory) -> None:
         self._phases[-1]["children_rss_bytes"] = entry["rss_bytes"]
 
-    def _on_torch(self, entry: Entry) -> None:
+    def _on_torch(self, entry: protocol.TorchBuild) -> None:
         known = self._record.software.torch
         if entry["build"] and not (known and known.config):
             torch = decode(Torch, entry["build"])
             self._update(software=dataclasses.replace(self._record.software, torch=torch))
 
-    def _on_built(self, entry: Entry) -> None:
-        fields = {name: entry[name] for name in ("unit", "items_per_step", "input_size", "parameters")}
-        decided = {name: entry[name] for name in ("batch_size", "dtype", "mode") if entry[name]}
+    def _on_built(self, entry: protocol.Built) -> None:
+        case = self._record.case
         self._update(
-            built=dataclasses.replace(self._record.built, **fields),
-            case=dataclasses.replace(self._record.case, **decided),
+            built=decode(Built, {**encode(self._record.built), **entry}),
+            case=dataclasses.replace(
+                case,
+                batch_size=entry["batch_size"] or case.batch_size,
+                dtype=entry["dtype"] or case.dtype,
+                mode=entry["mode"] or case.mode,
+            ),
         )
 
-    def _on_measured(self, _: Entry) -> None:
+    def _on_measured(self, _: protocol.Measured) -> None:
         self._measured = True
 
-    def _on_perf(self, entry: Entry) -> None:
+    def _on_perf(self, entry: kinds.PerfOutputs) -> None:
         self._perf_outputs |= entry["outputs"]
 
-    def _on_warning(self, entry: Entry) -> None:
+    def _on_warning(self, entry: kinds.Warned) -> None:
         self._warn(entry["message"])
 
-    def _on_sample(self, entry: Entry) -> None:
+    def _on_sample(self, entry: kinds.Sensed) -> None:
         self._amend(samples=(*(self._process.samples or ()), decode(Sample, entry)))
 
-    def _on_failure(self, entry: Entry) -> None:
+    def _on_failure(self, entry: protocol.Failed) -> None:
         self._end(decode(Failure, entry))
 
-    def _on_extra_begin(self, entry: Entry) -> None:
+    def _on_extra_begin(self, entry: protocol.ExtraBegin) -> None:
         self._open_extra = entry["name"]
 
-    def _on_extra_end(self, entry: Entry) -> None:
+    def _on_extra_end(self, entry: protocol.ExtraEnd) -> None:
         self._open_extra = ""
         extra = Extra(entry.get("data") or {}, entry.get("seconds"), entry.get("error", ""))
         if entry["name"] == "figures" and not extra.error:
@@ -123,7 +142,7 @@ class _Replay:
         elif extra.data or extra.error:
             self._update(extras={**self._record.extras, entry["name"]: extra})
 
-    def _on_exit(self, entry: Entry) -> None:
+    def _on_exit(self, entry: kinds.Exited) -> None:
         reported = tuple(decode(Reported, item) for item in entry["reported"])
         self._amend(exit_code=entry["code"], stderr_tail=entry["stderr_tail"], reported=reported)
         if self._phases and not self._phases[-1]["ended"]:
@@ -143,7 +162,7 @@ class _Replay:
                 self._warn(f"After the last step was measured: {failure.message}")
             skipped = [name for name in self._record.method.extras if name not in self._record.extras]
             for name in skipped if self._number == 0 and self._open_extra else ():
-                if name != "fingerprint":
+                if name != FINGERPRINT.name:
                     not_run = Extra(error=f"Not run, as the {where} pass ended the worker.", skipped=True)
                     self._update(extras={**self._record.extras, name: not_run})
         elif self._process.failure is None:

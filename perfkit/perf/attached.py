@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from perfkit import programs
 from perfkit.perf.binary import Perf, environment
 from perfkit.perf.trial import SEPARATOR
 
@@ -35,7 +36,7 @@ class AttachedPerf:
         self._control = os.open(self.fifos[0], os.O_WRONLY)
         self._ack = os.open(self.fifos[1], os.O_RDONLY)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
+        self._process = programs.start(
             [perf.path, *arguments, "-D", "-1", "--control", "fd:{},{}".format(*theirs), "-p", str(pid)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -73,6 +74,7 @@ class AttachedPerf:
         self._errors.seek(0)
         lines = self._errors.read(4096).decode(errors="replace").splitlines()
         self.complaint = " ".join(line.strip() for line in lines if not line.startswith("Events "))[:300]
+        programs.log_end(["perf"], self._process.returncode, self.complaint)
         self._errors.close()
         for fd in (self._control, self._ack):
             os.close(fd)

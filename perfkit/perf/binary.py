@@ -6,6 +6,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
+from perfkit import programs
 from perfkit.errors import PerfkitError
 
 # Ubuntu's and Debian 11's `perf` is a script that fails unless a package matches the running kernel.
@@ -35,9 +36,7 @@ def find_perf() -> Perf:
     problems = []
     for path in _candidates():
         try:
-            done = subprocess.run(
-                [path, "--version"], capture_output=True, env=environment(), timeout=60, check=False
-            )
+            done = programs.run([path, "--version"], env=environment(), timeout=60)
         except (OSError, subprocess.TimeoutExpired) as error:
             problems.append(f"{path} does not run: {error}")
             continue

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from perfkit import programs
 from perfkit.perf.binary import Perf, environment
 from perfkit.record.profile import Symbol
 
@@ -36,13 +37,10 @@ def read_symbols(perf: Perf, samples: Path) -> list[Symbol]:
     # Left to perf, demangling all of libtorch's symbols is two thirds of the time.
     arguments = ["report", "-i", str(samples), "--stdio", "-q", "-n", "--sort", "dso,sym", "-t", "\t"]
     try:
-        done = subprocess.run(
+        done = programs.run(
             [perf.path, *arguments, "--no-demangle"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
             env=environment() | {"DEBUGINFOD_URLS": ""},
             timeout=_REPORT_LIMIT_S,
-            check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SamplingFailed(f"perf report did not finish: {error}") from None

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfkit import programs
 from perfkit._vendor.perf_stat_parser import ParseError, Row, parse
 from perfkit.perf.binary import Perf, environment
 
@@ -70,13 +71,10 @@ def run_trial(perf: Perf, events: Sequence[str], cpus: set[int] | None, *, verbo
     # With -vv the counts must have a stream of their own.
     command = [perf.path, "stat", "-x", SEPARATOR, "--log-fd", "1", *(["-vv"] if verbose else []), *options]
     try:
-        done = subprocess.run(
+        done = programs.run(
             [*command, "--", *workload],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
             env=environment(),
             timeout=120,
-            check=False,
             start_new_session=True,  # so that Ctrl-C cannot pass for an event that does not count
             preexec_fn=functools.partial(os.sched_setaffinity, 0, cpus) if cpus else None,
         )

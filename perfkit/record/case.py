@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["model", "command", "operator", "load", "doctor", "import"]
-# Fields of a case or a method that no option sets.
-NOT_SETTINGS = ("workload", "kind", "command", "options", "extras", "last_phase")
+LastPhase = Literal["build", "first", "steady"]
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")  # which `threads` sets
 
 
@@ -54,6 +53,6 @@ class Method:
     timeout: float | None = None
     sync: bool = False
     label: str | None = None
-    last_phase: Literal["build", "first", "steady"] = "steady"
-    # Passes that follow the last phase, in order, each with its options: see worker/extras.
+    last_phase: LastPhase = "steady"
+    # Passes that follow the last phase, in order, each with its options: see extras.py.
     extras: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Finding records in JSON, JSON Lines, HTML reports and folders."""
 
-import contextlib
 import json
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +14,7 @@ EMBED_ID = "perfkit-records"
 OVERVIEW = "index.html"
 RECORD_SUFFIXES = (".json", ".jsonl", ".html", ".htm")
 
+_log = logging.getLogger(__name__)
 _EMBEDDED = re.compile(rf'<script[^<>]{{0,80}}id="{EMBED_ID}"[^<>]{{0,80}}>([^<]*)')
 _SUMMARIES = (OVERVIEW, "latest.json", "latest.html")  # they repeat what the other files hold
 _PACKED = "gzip+base64:"
@@ -48,12 +49,15 @@ def records_in(text: str, source: str) -> list[Record]:
 
 
 def saved_records(out: Path) -> Iterator[tuple[Record, Path]]:
-    """Those that runs wrote into this very folder. A file that cannot be read is passed over."""
+    """Those that runs wrote into this very folder."""
     for path in sorted(out.glob("*.json")):
-        with contextlib.suppress(OSError, UnicodeError, PerfkitError):
-            text = "" if path.stem == "latest" else path.read_text(encoding="utf-8")
-            for record in records_in(text, str(path)) if holds_records(text) else ():
-                yield record, path
+        try:
+            text = "" if path.stem == "latest" else path.read_text(encoding="utf-8", errors="replace")
+            records = records_in(text, str(path)) if holds_records(text) else []
+        except (OSError, PerfkitError) as error:
+            _log.warning("A file is left out, and its case will be measured again: %s", error)
+            continue
+        yield from ((record, path) for record in records)
 
 
 def record_files(folder: Path) -> list[Path]:
@@ -92,3 +96,8 @@ def _unpack(text: str, source: str) -> str:
         return zlib.decompressobj(wbits=31).decompress(packed, _MAX_UNPACKED_BYTES).decode()
     except (ValueError, zlib.error):
         raise damaged(source, "its packed records are cut short") from None
+
+
+def read_record(path: Path) -> Record:
+    """Of a file that perfkit has just written."""
+    return records_in(path.read_text(encoding="utf-8"), str(path))[0]

@@ -4,30 +4,29 @@ import dataclasses
 import shlex
 from typing import Any
 
-from perfkit.record.case import NOT_SETTINGS, Case, Method
-
-_SHORT_FLAGS = {"device": "-d", "test": "-t", "batch_size": "--bs", "events": "-e", "repeat": "-r"}
+from perfkit.record.case import Case, Method
+from perfkit.record.extras import EXTRAS, OPERATORS
+from perfkit.settings.kinds import flag_of
+from perfkit.settings.table import SHARED
 
 
 def command_line(case: Case, method: Method) -> str:
     flags = [*_changed(case), *_changed(method)]
     for name, value in case.options.items():
         flags += flag_words(name, value)
+    asked = [EXTRAS[name] for name in method.extras if name in EXTRAS and EXTRAS[name].command]
+    verb = asked[0].command if asked else "load" if case.kind == "load" else "stat"
+    flags += [kind.flag for kind in asked if kind.flag]
+    flags += [word for kind in asked for word in method.extras[kind.name].get("flags", ())]
     if case.kind == "command":
-        words = ["stat", *flags, "--", *case.command]
+        words = [verb, *flags, "--", *case.command]
     elif case.kind == "operator":
         words = ["ops", "--test-name", case.workload, *flags]
-        words += ["--check"] if "operator_check" in method.extras else []
-    elif verb := next((name for name in ("check", "export") if name in method.extras), None):
-        words = [verb, case.workload, *flags, *method.extras[verb].get("flags", ())]
-    elif case.kind == "load":
-        words = ["load", case.workload, *flags]
     elif case.kind == "doctor":
         words = ["doctor", *flags]
-    elif "kernels" in method.extras:
-        words = ["profile", case.workload, *flags]
     else:
-        words = ["stat", case.workload, *flags, *([] if "operators" in method.extras else ["--no-operators"])]
+        lacks_operators = verb == "stat" and OPERATORS.name not in method.extras
+        words = [verb, case.workload, *flags, *(["--no-operators"] if lacks_operators else [])]
     return shlex.join(["perfkit", *words])
 
 
@@ -35,13 +34,13 @@ def _changed(settings: Case | Method) -> list[str]:
     words = []
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
-        if field.name not in NOT_SETTINGS and value != field.default:
+        if field.name in SHARED and value != field.default:
             words += flag_words(field.name, value)
     return words
 
 
 def flag_words(name: str, value: Any) -> list[str]:
-    flag = _SHORT_FLAGS.get(name, "--" + name.replace("_", "-"))
+    flag = min(SHARED[name].flags, key=len) if name in SHARED else flag_of(name)
     if value is None or isinstance(value, bool):
         return [flag] if value else []
     if isinstance(value, dict):

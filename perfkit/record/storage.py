@@ -1,6 +1,6 @@
 """Naming records, and keeping them in a folder."""
 
-import contextlib
+import logging
 import os
 import re
 from pathlib import Path
@@ -9,6 +9,8 @@ from perfkit.atomic import write_atomically
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 from perfkit.record.versions import to_json
+
+_log = logging.getLogger(__name__)
 
 
 def run_name(workload: str, settings: list[str], started: str, tail: str = "") -> str:
@@ -53,5 +55,9 @@ def point_latest(path: Path) -> None:
         os.replace(link, latest)
     except OSError:
         # FAT, as on an SD card, has no links. The record itself is safe whatever happens here.
-        with contextlib.suppress(OSError):
+        try:
             write_atomically(latest, path.read_text(encoding="utf-8"))
+        except OSError as error:
+            _log.warning(
+                "%s still shows an earlier run, as it cannot be written: %s.", latest, error.strerror
+            )

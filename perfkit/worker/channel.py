@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .protocol import Message
 
 
 class Channel:
@@ -15,17 +18,16 @@ class Channel:
         self._outgoing = os.fdopen(write_fd, "wb")
         self._pid = os.getpid()
 
-    def ask(self, kind: str, **fields: Any) -> dict[str, Any]:
+    def ask(self, message: Message) -> Any:
         """Wait for the answer, so that the supervisor does its work between phases, not in them."""
         if os.getpid() != self._pid:
             os._exit(0)  # a child that the workload forked has fallen through into our code
-        self._outgoing.write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+        self._outgoing.write(json.dumps(message).encode() + b"\n")
         self._outgoing.flush()
         return self.receive()
 
-    def receive(self) -> dict[str, Any]:
+    def receive(self) -> Any:
         line = self._incoming.readline()
         if not line:
             os._exit(1)  # the supervisor is gone
-        answer: dict[str, Any] = json.loads(line)
-        return answer
+        return json.loads(line)

@@ -15,19 +15,20 @@ from .timing import Loop
 from .torch_build import describe_build, describe_version
 
 if TYPE_CHECKING:
+    from .protocol import Failed, Job, Json
     from .workloads.contract import Config, Workload
 
 
 def serve(read_fd: int, write_fd: int) -> None:
     channel = Channel(read_fd, write_fd)
-    job = channel.receive()
+    job: Job = channel.receive()
     while job:
         _Job(channel, job).run()
-        job = channel.ask("done")
+        job = channel.ask({"kind": "done"})
 
 
 class _Job:
-    def __init__(self, channel: Channel, job: dict[str, Any]) -> None:
+    def __init__(self, channel: Channel, job: Job) -> None:
         self._channel = channel
         self._job = job
         self._device = Device(job["config"]["device"], job["threads"], job["interop_threads"])
@@ -41,11 +42,11 @@ class _Job:
                 self._step(workload, config)
         except BaseException as error:  # a workload's sys.exit() is a failure too
             self._phases.stop()
-            self._channel.ask("failure", **_explain(error))
-            self._phases.report(finished=False)
-            self._channel.ask("torch", build=describe_version())
+            self._channel.ask(_explain(error))
+            self._phases.report({"finished": False})
+            self._channel.ask({"kind": "torch", "build": describe_version()})
         else:
-            self._channel.ask("measured")
+            self._channel.ask({"kind": "measured"})
             self._afterwards(workload, config)
         self._phases.close()
 
@@ -64,7 +65,7 @@ class _Job:
         build = importlib.import_module(f".workloads.{source.kind}", __package__).prepare(source, config)
         self._device.set_up()
         phases.end()
-        self._channel.ask("torch", build=describe_version())
+        self._channel.ask({"kind": "torch", "build": describe_version()})
 
         phases.begin("build")
         workload: Workload = build()
@@ -75,8 +76,18 @@ class _Job:
         return workload, config
 
     def _describe(self, workload: Workload) -> None:
-        fields = ("unit", "items_per_step", "batch_size", "input_size", "parameters", "dtype", "mode")
-        self._channel.ask("built", **{name: getattr(workload, name) for name in fields})
+        self._channel.ask(
+            {
+                "kind": "built",
+                "unit": workload.unit,
+                "items_per_step": workload.items_per_step,
+                "input_size": workload.input_size,
+                "parameters": workload.parameters,
+                "batch_size": workload.batch_size,
+                "dtype": workload.dtype,
+                "mode": workload.mode,
+            }
+        )
 
     def _step(self, workload: Workload, config: Config) -> None:
         phases = self._phases
@@ -87,7 +98,7 @@ class _Job:
         self._device.set_up()
         self._wait_for_device()
         self._step_s = phases.stop()
-        phases.report(steps=1)
+        phases.report({"steps": 1})
         self._describe(workload)  # a lazy workload knows its size only now
         if self._job["fingerprint"]:
             self._extra("fingerprint", {}, workload, config, outputs)
@@ -95,13 +106,13 @@ class _Job:
         if self._job["last_phase"] == "first":
             return
         self._loop(workload, "warmup", 0)
-        for pass_number in range(self._job["passes"]):
+        for pass_number in range(len(self._job["passes"])):
             self._loop(workload, "steady", pass_number)
 
     def _loop(self, workload: Workload, name: str, pass_number: int) -> None:
         before_step = workload.before_step
         between = (lambda: self._phases.uncounted(before_step)) if before_step else None
-        loop = Loop(self._job[name], self._step_s)
+        loop = Loop(self._job["warmup"] if name == "warmup" else self._job["steady"], self._step_s)
         if before_step:
             before_step()  # what it frees must not count towards this phase's peak
         self._phases.begin(name, pass_number, expected_s=loop.expected_s, step_s=self._step_s)
@@ -110,7 +121,7 @@ class _Job:
         timings = loop.timings()
         if timings:
             self._step_s = sorted(timings)[len(timings) // 2]
-        self._phases.report(steps=loop.steps, timings=timings, calls=loop.calls)
+        self._phases.report({"steps": loop.steps, "timings": timings, "calls": loop.calls})
 
     def _afterwards(self, workload: Workload, config: Config) -> None:
         described = self._describe_torch()
@@ -122,30 +133,34 @@ class _Job:
 
     def _describe_torch(self) -> bool:
         build = describe_build()
-        self._channel.ask("torch", build=build)
+        self._channel.ask({"kind": "torch", "build": build})
         return build is not None
 
     def _extra(
-        self, name: str, options: dict[str, Any], workload: Workload, config: Config, outputs: Any = None
+        self, name: str, options: Json, workload: Workload, config: Config, outputs: Any = None
     ) -> None:
         from .extras import Context
 
-        supplied = self._channel.ask("extra_begin", name=name)
+        supplied = self._channel.ask({"kind": "extra_begin", "name": name})
         context = Context(
             workload=workload,
             config=config,
             options={**options, **supplied},
             synchronize=self._wait_for_device,
             step_s=self._step_s,
-            passes=self._job["encodings"],
+            passes=self._job["passes"],
             first_outputs=outputs,
+            tell=self._channel.ask,
         )
         started = time.monotonic()
         try:
-            result = {"data": importlib.import_module(f".extras.{name}", __package__).run(context)}
+            data, problem = importlib.import_module(f".extras.{name}", __package__).run(context), ""
         except (Exception, SystemExit) as error:
-            result = {"error": _explain(error)["message"]}
-        self._channel.ask("extra_end", name=name, seconds=round(time.monotonic() - started, 6), **result)
+            data, problem = {}, _explain(error)["message"]
+        seconds = round(time.monotonic() - started, 6)
+        self._channel.ask(
+            {"kind": "extra_end", "name": name, "seconds": seconds, "data": data, "error": problem}
+        )
 
     def _wait_for_device(self) -> None:
         if self._device.synchronize:
@@ -161,14 +176,17 @@ def _import_plugin(name: str) -> None:
         ) from None
 
 
-def _explain(error: BaseException) -> dict[str, str]:
-    if isinstance(error, (Refused, Unsupported)):
-        return {"cause": "refused" if isinstance(error, Refused) else "unsupported", "message": str(error)}
+def _explain(error: BaseException) -> Failed:
+    failure: Failed = {"kind": "failure", "cause": "refused", "message": str(error), "missing": ""}
+    if isinstance(error, Refused):
+        return failure
+    if isinstance(error, Unsupported):
+        return {**failure, "cause": "unsupported"}
     if isinstance(error, ModuleNotFoundError) and error.name == "torch":
         message = "This Python has no torch. Install it, or name a Python that has it with --python."
-        return {"cause": "refused", "message": message, "missing": "torch"}
+        return {**failure, "message": message, "missing": "torch"}
     import traceback
 
     traceback.print_exception(type(error), error, error.__traceback__)
     sys.stderr.flush()
-    return {"cause": "exception", "message": f"{type(error).__name__}: {error}"[:1000]}
+    return {**failure, "cause": "exception", "message": f"{type(error).__name__}: {error}"[:1000]}

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Callable
 
 from .channel import Channel
 from .device import Device
 from .switch import Switch
+
+if TYPE_CHECKING:
+    from .protocol import Steps
 
 
 class Phases:
@@ -25,8 +28,18 @@ class Phases:
         self._switch = self._switches.get("startup.0", Switch(None))
         self._started = launched
 
-    def begin(self, name: str, pass_number: int = 0, **estimates: float) -> None:
-        self._channel.ask("begin", name=name, pass_number=pass_number, **estimates)
+    def begin(
+        self, name: str, pass_number: int = 0, expected_s: float | None = None, step_s: float = 0
+    ) -> None:
+        self._channel.ask(
+            {
+                "kind": "begin",
+                "name": name,
+                "pass_number": pass_number,
+                "expected_s": expected_s,
+                "step_s": step_s,
+            }
+        )
         self._switch = self._switches.get(f"{name}.{pass_number}", Switch(None))
         self._peak_was_reset = _reset_peak()
         self._switch.on()
@@ -45,20 +58,22 @@ class Phases:
         self._switch.off()
         return self._seconds
 
-    def report(self, **figures: Any) -> None:
+    def report(self, steps: Steps) -> None:
         self._channel.ask(
-            "end",
-            seconds=round(self._seconds, 9),
-            peak_rss_bytes=_peak_rss_bytes(),
-            peak_was_reset=self._peak_was_reset,
-            device_peak_bytes=self._device.take_peak_bytes(),
-            counted=self._switch.alive,
-            **figures,
+            {
+                **steps,
+                "kind": "end",
+                "seconds": round(self._seconds, 9),
+                "peak_rss_bytes": _peak_rss_bytes(),
+                "peak_was_reset": self._peak_was_reset,
+                "device_peak_bytes": self._device.take_peak_bytes(),
+                "counted": self._switch.alive,
+            }
         )
 
-    def end(self, **figures: Any) -> None:
+    def end(self) -> None:
         self.stop()
-        self.report(**figures)
+        self.report({})
 
     def close(self) -> None:
         for switch in self._switches.values():

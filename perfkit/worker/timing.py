@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from itertools import repeat
 from time import perf_counter
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
+
+if TYPE_CHECKING:
+    from .protocol import Limits
 
 # Reading the clock costs about 0.1 µs on a server and 1 µs on a board.
 _SHORTEST_BLOCK_S = 200e-6
@@ -14,7 +17,7 @@ _SHORTEST_BLOCK_S = 200e-6
 class Loop:
     """Runs exactly `steps` steps or, without that, for `seconds` and at least `least_steps`."""
 
-    def __init__(self, limits: dict[str, Any], step_estimate_s: float) -> None:
+    def __init__(self, limits: Limits, step_estimate_s: float) -> None:
         self._exact: int | None = limits["steps"]
         self._seconds: float = limits["seconds"]
         self._least_steps: int = limits["least_steps"]

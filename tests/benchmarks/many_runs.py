@@ -18,10 +18,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from perfkit.reports import read_record
+
 from perfkit.record.run import Record
 from perfkit.record.storage import save_record
 from perfkit.record.versions import from_data, to_data
-from perfkit.reports import read_record
 
 MOST_RATIO = 12
 MOST_BYTES = 10_000_000

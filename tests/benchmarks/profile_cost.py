@@ -11,8 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from perfkit.analysis.operators import operator_rows, step_flops
 from perfkit.reports import read_record
+
+from perfkit.analysis.operators import operator_rows, step_flops
 
 MOST_CPU_RATIO = 2
 LEAST_ATTRIBUTED = 0.9

@@ -9,6 +9,7 @@ import torch
 
 from perfkit.measure.operators.plan import Choice, choice_of_call, operator_plan
 from perfkit.measure.operators.script import script_of
+from perfkit.settings.table import Settings
 from perfkit.worker.extras import Context, operator_calls
 from perfkit.worker.workloads.contract import Config, Workload
 from perfkit.worker.workloads.operator import instantiate
@@ -84,7 +85,7 @@ def test_a_tensor_scaled_in_place_does_not_sink_to_the_subnormals(build):
     ids=lambda choice: choice.test.name,
 )
 def test_a_script_makes_the_same_call_as_its_test(build, choice):
-    (case,) = operator_plan([choice], {}, "").cases
+    (case,) = operator_plan([choice], Settings(), "").cases
     script = {}
     exec(script_of(choice, case).partition("\nprint(")[0], script)
 

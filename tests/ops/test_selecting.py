@@ -8,6 +8,8 @@ import pytest
 from perfkit.cli.operator_flags import respell
 from perfkit.errors import PerfkitError
 from perfkit.measure.operators.plan import Selection, candidates, choice_of_call, operator_case, select
+from perfkit.settings.table import Settings
+from perfkit.worker.names import parse_workload
 
 
 def names(files=(), **fields):
@@ -109,6 +111,9 @@ def test_a_call_holds_only_makers_and_literals(call):
 
 
 def test_train_names_the_backward_twin():
-    assert operator_case("relu_N32768", {"test": "train"}).workload == "relu_N32768_backward"
+    assert (
+        operator_case(parse_workload("op:relu_N32768"), Settings(test="train")).workload
+        == "relu_N32768_backward"
+    )
     with pytest.raises(PerfkitError, match="no backward test"):
-        operator_case("add_N32768", {"test": "train"})
+        operator_case(parse_workload("op:add_N32768"), Settings(test="train"))

@@ -6,15 +6,23 @@ from pathlib import Path
 import pytest
 
 from perfkit.errors import PerfkitError
+from perfkit.measure.sweeps.axes import axis_from_options
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.plan import make_sweep
+from perfkit.settings.commands import SweepSettings
+from perfkit.settings.table import CASE_SETTINGS
 from perfkit.worker.workloads.catalog import CATALOG
 
 PLANS = Path(__file__).parents[2] / "wrappers" / "plans"
 
 
+def as_typed(workloads, options):
+    axes = {name: axis_from_options(name, words) for name, words in options.items() if name in CASE_SETTINGS}
+    return make_sweep(workloads, axes, SweepSettings(**{k: v for k, v in options.items() if k not in axes}))
+
+
 def cases(*workloads, **options):
-    return make_sweep(workloads or ["m"], options).plan.cases
+    return as_typed(workloads or ["m"], options).plan.cases
 
 
 @pytest.fixture
@@ -24,7 +32,7 @@ def plan(tmp_path, monkeypatch):
     def read(text, name="plan.toml", **options):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_bytes(text.encode())
-        return make_sweep([name], options).plan
+        return as_typed([name], options).plan
 
     return read
 
@@ -165,7 +173,7 @@ def test_a_wrong_plan_is_explained(plan, text, words):
 
 def test_an_impossible_combination_is_skipped_but_a_typo_is_not():
     def refusals(*workloads, **options):
-        return [bool(prepared.refusal) for prepared in prepare_all(make_sweep(workloads, options).plan)]
+        return [bool(prepared.refusal) for prepared in prepare_all(as_typed(workloads, options).plan)]
 
     assert refusals("BERT_tiny", test=["eval,train"], mode=["eager,aot"]) == [False, False, False, True]
     assert refusals("BERT_tiny", test=["train"], mode=["eager,aot"], dtype=["fp32,int8"]) == [
@@ -185,8 +193,7 @@ def test_an_impossible_combination_is_skipped_but_a_typo_is_not():
 
 def test_the_shipped_plans_cover_both_tables():
     table, frameworks = (
-        make_sweep([str(PLANS / name)], {}).plan
-        for name in ("accelerator-table.toml", "framework-sweep.toml")
+        as_typed([str(PLANS / name)], {}).plan for name in ("accelerator-table.toml", "framework-sweep.toml")
     )
     assert len(table.cases) == 18
     assert all(case.batch_size == CATALOG[case.workload].table_batch_size for case in table.cases)

@@ -4,21 +4,18 @@ from typing import Annotated
 
 import typer
 
-from perfkit.cli.elsewhere import ELSEWHERE
-from perfkit.cli.options import CASE, METHOD, MODEL, OUTPUT, PROCESS, UNTIMED, Settings, group, takes
-
-# fmt: off
-_OWN = group(
-    "The check",
-    ("save", str, "--save", "FILE", "Save a reference, on a machine that you trust."),
-    ("against", str, "--against", "WHAT", "A reference; a device, mode, dtype or Python; or a second model."),
-    ("tolerance", float, "--tolerance", "X", "The largest error allowed, over the RMS (default: by dtype)."),
-)
-# fmt: on
+from perfkit.cli.options import takes
+from perfkit.measure.progress import Observer
+from perfkit.settings.commands import CheckSettings
+from perfkit.tasks.result import Result
 
 
-@takes(_OWN, CASE, MODEL, PROCESS, METHOD, OUTPUT, ELSEWHERE, without=UNTIMED)
-def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar="WORKLOAD")]) -> None:
+@takes(CheckSettings)
+def command(
+    settings: CheckSettings,
+    observer: Observer,
+    workload: Annotated[str, typer.Argument(metavar="WORKLOAD", show_default=False)],
+) -> Result:
     """Check that a model computes the right numbers, layer by layer.
 
     Save a reference on a trusted machine, and check against it on the board. --against also takes
@@ -29,6 +26,6 @@ def command(settings: Settings, workload: Annotated[str, typer.Argument(metavar=
 
     Example: perfkit check BERT_tiny --against bert.ref
     """
-    from perfkit.cli.checking import check
+    from perfkit.tasks.check import check
 
-    check(workload, settings)
+    return check(workload, settings, observer)

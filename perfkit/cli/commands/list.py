@@ -1,31 +1,19 @@
 """`perfkit list`."""
 
-from typing import Annotated
+from perfkit.cli.options import takes
+from perfkit.measure.progress import Observer
+from perfkit.settings.commands import ListSettings
+from perfkit.tasks.result import Result
 
-import typer
 
-from perfkit.cli.options import CASE, FORMAT, MODEL, PROCESS, Settings, takes
-
-
-@takes(CASE, MODEL, PROCESS, FORMAT)
-def command(
-    settings: Settings,
-    operators: Annotated[
-        str | None,
-        typer.Option(
-            "--operators", metavar="WORKLOAD", help="Run one step, and list the operators it needs."
-        ),
-    ] = None,
-) -> None:
+@takes(ListSettings)
+def command(settings: ListSettings, observer: Observer) -> Result:
     """Show the models, and whether each can run here.
 
     Example: perfkit list
 
     Example: perfkit list --operators BERT_pytorch -t train
     """
-    from perfkit.cli import listing
+    from perfkit.tasks.listing import list_workloads
 
-    if operators:
-        listing.list_operators(operators, settings)
-    else:
-        listing.list_models(settings)
+    return list_workloads(settings, observer)

@@ -1,29 +1,25 @@
 """`perfkit report`."""
 
+import os
+import select
+import stat
+import sys
 from typing import Annotated
 
 import typer
 
-from perfkit.cli.options import OUTPUT, Settings, group, takes
-
-_OWN = group(
-    "Reading",
-    (
-        "decimal",
-        str,
-        "--decimal",
-        ".|,",
-        "The decimal mark of perf's output, where the file does not show it.",
-    ),
-    ("baseline", str, "--baseline", "NAME", "For many runs: the machine or setting that ratios refer to."),
-)
+from perfkit.cli.options import takes
+from perfkit.measure.progress import Observer
+from perfkit.settings.commands import ReportSettings
+from perfkit.tasks.result import Result
 
 
-@takes(_OWN, OUTPUT)
+@takes(ReportSettings)
 def command(
-    settings: Settings,
+    settings: ReportSettings,
+    observer: Observer,
     paths: Annotated[list[str] | None, typer.Argument(metavar="PATH", show_default=False)] = None,
-) -> None:
+) -> Result:
     """Render records, reports, folders of them, or perf stat's own output.
 
     With no PATH it shows the latest run, recovering one that was killed. A PATH of - is standard input.
@@ -33,6 +29,16 @@ def command(
 
     Example: perfkit report reports/ --format markdown
     """
-    from perfkit.cli.reporting import report
+    from perfkit.tasks.report import report
 
-    report(paths or [], settings)
+    return report(paths or (["-"] if _has_piped_input() else []), settings, observer)
+
+
+def _has_piped_input() -> bool:
+    """Under ssh or a job runner, standard input is often an idle pipe that nobody will write to."""
+    if sys.stdin is None:
+        return False
+    mode = os.fstat(sys.stdin.fileno()).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
+        return False
+    return bool(select.select([sys.stdin], [], [], 1)[0] and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]

@@ -7,6 +7,7 @@ from typing import Any
 
 from perfkit.perf.binary import Perf
 from perfkit.record.run import Record
+from perfkit.worker.protocol import ExtraEnd, Json
 
 
 class Helper:
@@ -18,13 +19,13 @@ class Helper:
         self.record = record
         self.pid = pid
 
-    def start(self) -> dict[str, Any]:
+    def start(self) -> Json:
         """Runs before the worker's half, and returns options for it."""
         return {}
 
-    def result(self, from_worker: dict[str, Any]) -> dict[str, Any]:
-        """`from_worker` has `data` or `error`. What is returned replaces either."""
-        return {}
+    def result(self, from_worker: ExtraEnd) -> ExtraEnd:
+        """What goes into the journal."""
+        return from_worker
 
     def close(self) -> None:
         """Always runs, even when the worker died."""

@@ -3,12 +3,12 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from perfkit.measure.extra_helpers import Helper
 from perfkit.perf.attached import AttachedPerf
 from perfkit.perf.sampling import SamplingFailed, read_symbols, record_arguments
 from perfkit.record.codec import encode
+from perfkit.worker.protocol import ExtraEnd, Json
 
 _SECONDS = 1.5
 _LEAST_SECONDS = 0.5
@@ -20,7 +20,7 @@ class Sampler(Helper):
     _attached: AttachedPerf | None = None
     _problem = ""
 
-    def start(self) -> dict[str, Any]:
+    def start(self) -> Json:
         counting, min_time = self.record.counting, self.record.method.min_time
         if self.perf is None or counting.state != "working":
             self._problem = f"Sampling needs perf, which is {counting.state} here. Run `perfkit doctor`."
@@ -38,21 +38,21 @@ class Sampler(Helper):
         seconds = _SECONDS if min_time is None else min(_SECONDS, max(min_time, _LEAST_SECONDS))
         return {"fifos": self._attached.fifos, "seconds": seconds}
 
-    def result(self, from_worker: dict[str, Any]) -> dict[str, Any]:
+    def result(self, from_worker: ExtraEnd) -> ExtraEnd:
         complaint = self._stop()
-        if "error" in from_worker:
-            return {}
+        if from_worker["error"]:
+            return from_worker
         if not (from_worker["data"] and self.perf and self._folder):
-            return {"error": self._problem or f"perf record ended early: {complaint}"}
+            return {**from_worker, "error": self._problem or f"perf record ended early: {complaint}"}
         try:
             symbols = read_symbols(self.perf, self._folder / "samples")
         except SamplingFailed as error:
-            return {"error": str(error)}
+            return {**from_worker, "error": str(error)}
         counting = self.record.counting
         user_only = not counting.superuser and (counting.paranoid or 0) >= 2
         user_only = user_only and all(symbol.library != "[kernel]" for symbol in symbols)
         sampled = {"symbols": encode(symbols), "hertz": _HERTZ, "user_only": user_only}
-        return {"data": from_worker["data"] | sampled}
+        return {**from_worker, "data": from_worker["data"] | sampled}
 
     def close(self) -> None:
         self._stop()

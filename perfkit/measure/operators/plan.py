@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
+from perfkit.measure.cases import make_case, make_method
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import as_bad_input, resolve
-from perfkit.measure.settings import make_case, make_method
 from perfkit.record.case import Case
+from perfkit.settings.table import Settings
+from perfkit.worker.names import WorkloadName
 from perfkit.worker.workloads.operators.calls import parse_call
 from perfkit.worker.workloads.operators.catalog import builtin_tests, file_tests, find_test, unknown_test
 from perfkit.worker.workloads.operators.definition import Test
@@ -42,11 +43,11 @@ class Selection:
         return bool(self.substrings or self.operators or self.test_names)
 
 
-def operator_case(test_name: str, settings: Mapping[str, Any]) -> Case:
+def operator_case(workload: WorkloadName, settings: Settings) -> Case:
     """The case of `op:TEST_NAME`, or `op:FILE.py:TEST_NAME`. `-t train` means the test's backward twin."""
-    path, colon, name = test_name.rpartition(":")
-    options = {"file": _absolute(path)} if colon else {}
-    direction = settings.get("test") or "eval"
+    name = workload.target if workload.member is None else workload.member
+    options = {} if workload.member is None else {"file": _absolute(workload.path)}
+    direction = settings.test or "eval"
     if direction not in ("eval", "train"):
         raise PerfkitError(f"--test {direction} is unknown. Use eval or train.")
     with as_bad_input():
@@ -57,10 +58,10 @@ def operator_case(test_name: str, settings: Mapping[str, Any]) -> Case:
     return _case(Choice(dataclasses.replace(test, backward=backward), options), settings)
 
 
-def operator_plan(choices: Sequence[Choice], settings: Mapping[str, Any], out: str) -> Plan:
-    min_time = OPERATOR_MIN_TIME_S if settings.get("min_time") is None else settings["min_time"]
+def operator_plan(choices: Sequence[Choice], settings: Settings, out: str) -> Plan:
+    min_time = OPERATOR_MIN_TIME_S if settings.min_time is None else settings.min_time
     cases = tuple(_case(choice, settings) for choice in choices)
-    method = make_method({**settings, "min_time": min_time})
+    method = make_method(settings.replace(min_time=min_time))
     resolve(cases[0])  # a wrong setting is wrong for all
     return Plan(cases, method, out, share_worker=True, inputs=operator_files(cases))
 
@@ -145,8 +146,8 @@ def _is_named(test: Test, selection: Selection) -> bool:
     )
 
 
-def _case(choice: Choice, settings: Mapping[str, Any]) -> Case:
-    case = make_case(choice.test.name, {**settings, "test": None}, "operator")
+def _case(choice: Choice, settings: Settings) -> Case:
+    case = make_case(choice.test.name, settings.replace(test=None), "operator")
     return dataclasses.replace(case, options=dict(choice.options))
 
 

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfkit import programs
+
 # Every descendant inherits this variable, so even one that left our session can be found.
 MARKER = "PERFKIT_PROCESS"
 
@@ -33,8 +35,9 @@ class Child:
         self._kept = command
         self._token = os.urandom(8).hex()
         self._exit: Exit | None = None
+        self._argv: Sequence[str] = ["hold.py"]
         hold = [sys.executable, "-I", "-S", str(Path(__file__).with_name("hold.py"))]
-        self._process = subprocess.Popen(
+        self._process = programs.start(
             [*hold, str(gate), str(their_report), str(int(command))],
             stdin=None if command else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -55,6 +58,8 @@ class Child:
 
     def release(self, path: str, argv: Sequence[str], env: dict[str, str]) -> float:
         """Returns the moment of launch, on the monotonic clock, which every process shares."""
+        self._argv = argv
+        programs.log_start(argv)
         with open(self._gate, "wb", buffering=0) as gate:
             self._gate = -1
             gate.write(marshal.dumps((path, list(argv), {**env, MARKER: self._token})))
@@ -100,6 +105,7 @@ class Child:
         born_bytes = self._born_rss_bytes + (1 << 20)
         own_peak = peak_bytes if peak_bytes > born_bytes else None
         self._exit = Exit(os.waitstatus_to_exitcode(status), at, own_peak, born_bytes)
+        programs.log_end(self._argv, self._exit.code)
         return self._exit
 
     def _kill_marked(self) -> None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from typing import Any
 
 from perfkit.measure.journal import Journal
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.perfs import Perfs
+from perfkit.record.extras import FINGERPRINT
+from perfkit.worker.protocol import Job
 
 WARMUP_S = 2.0
 STEADY_S = 5.0
@@ -15,27 +16,27 @@ _MOST_TIMINGS = 2000
 _MOST_WARMUP_TIMINGS = 64
 
 
-def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> dict[str, Any]:
+def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> Job:
     assert prepared.source and prepared.config
     method, counting = journal.header.record.method, journal.header.record.counting
     extras = dict(method.extras) if len(journal.processes) == 1 else {}  # once a run is enough
     passes = len(counting.passes)
     steady_s = STEADY_S if method.min_time is None else method.min_time
-    encodings = {event.name: event.encodings for event in counting.events if event.encodings}
+    encodings = {event.name: list(event.encodings) for event in counting.events if event.encodings}
     return {
         "source": dataclasses.asdict(prepared.source),
         "config": dataclasses.asdict(prepared.config),
         "threads": prepared.case.threads,
         "interop_threads": prepared.case.interop_threads,
-        "plugins": prepared.case.plugin,
+        "plugins": list(prepared.case.plugin),
         "launched": None,
         "fifos": perfs.fifos(),
         "last_phase": method.last_phase,
-        "passes": passes,
         "warmup": {
             "steps": method.warmup,
             "seconds": min(WARMUP_S, steady_s) if prepared.case.kind == "operator" else WARMUP_S,
             "least_steps": 1,
+            "precise": False,
             "most_timings": _MOST_WARMUP_TIMINGS,
         },
         "steady": {
@@ -46,9 +47,9 @@ def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> dict[str, An
             # Shared between the processes, so that `-r` does not swell the record.
             "most_timings": _MOST_TIMINGS // passes // min(method.repeat, 10),
         },
-        "fingerprint": extras.pop("fingerprint", None) is not None,
+        "fingerprint": extras.pop(FINGERPRINT.name, None) is not None,
         "extras": extras,
-        "encodings": [
+        "passes": [
             {name: encodings[name] for name in names if name in encodings} for names in counting.passes
         ],
     }

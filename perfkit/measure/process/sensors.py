@@ -1,12 +1,14 @@
 """Sampling temperature, clock, swap, other processes' load and the children's memory, with psutil."""
 
 import contextlib
+import logging
 import time
 import warnings
 from typing import Any
 
-from perfkit.record.run import Sample
+from perfkit.measure.entries import Sensed
 
+_log = logging.getLogger(__name__)
 _SHORTEST_INTERVAL_S = 0.25
 _INTERVAL_PER_COST = 200  # so sampling takes at most 0.5% of one core
 
@@ -14,10 +16,12 @@ _INTERVAL_PER_COST = 200  # so sampling takes at most 0.5% of one core
 class Sensors:
     def __init__(self, pid: int) -> None:
         self._psutil: Any = None
-        with contextlib.suppress(ImportError):
+        try:
             import psutil
 
             self._psutil = psutil
+        except ImportError:  # the report says so too
+            _log.debug("Without psutil, the sensors and the children's memory are not sampled")
         self.available = self._psutil is not None
         self.due = time.monotonic() + _SHORTEST_INTERVAL_S if self.available else float("inf")
         self._pid = pid
@@ -35,7 +39,7 @@ class Sensors:
         self.due = time.monotonic() + max(_SHORTEST_INTERVAL_S, cost_s * _INTERVAL_PER_COST)
         return total
 
-    def sample(self, phase: str) -> Sample:
+    def sample(self, phase: str) -> Sensed:
         psutil = self._psutil
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # psutil warns of each file that a board lacks
@@ -49,7 +53,8 @@ class Sensors:
                 clock_mhz = max((round(cpu.current) for cpu in psutil.cpu_freq(percpu=True)), default=0)
         now = (times.user + times.nice + times.system + times.steal - self._our_cpu_s(), swap.sin + swap.sout)
         self._first = self._first or now
-        return Sample(
+        return Sensed(
+            kind="sample",
             time_s=round(time.monotonic() - self._started, 2),
             phase=phase,
             temperature_c=temperature_c,

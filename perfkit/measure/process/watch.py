@@ -5,8 +5,8 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+from perfkit.measure.entries import Exited
 from perfkit.measure.journal import Journal
 from perfkit.measure.machine import oom_kills
 from perfkit.measure.process.child import Child, Exit
@@ -71,7 +71,7 @@ class Watch:
 
     def sample(self, phase: str = "") -> None:
         if self._sensors.available:
-            self._journal.add({"kind": "sample", **encode(self._sensors.sample(phase or self._phase))})
+            self._journal.add(self._sensors.sample(phase or self._phase))
             self._samples += 1
             self._next_sample = time.monotonic() + 2 ** (self._samples // _SAMPLES_PER_DOUBLING)
 
@@ -99,11 +99,11 @@ class Watch:
             time.sleep(0.5)  # a shutdown signals every process, and ours may be yet to come
             self._must_end()
         failure = self.cut_short or (self._failure(ended, expected) if ended else None)
-        open_phase: dict[str, Any] = {}
+        open_phase = {}
         if ended:
             seconds = round(max(0, ended.at - self._phase_started), 6)
             open_phase = {"seconds": seconds, "peak_rss_bytes": ended.peak_rss_bytes}
-        entry = {
+        entry: Exited = {
             "kind": "exit",
             "code": ended.code if ended else None,
             "failure": encode(failure),

@@ -6,10 +6,9 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Any
 
 import perfkit.worker
-from perfkit.measure.journal import Entry, Journal
+from perfkit.measure.journal import Journal
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.child import Child, Exit
 from perfkit.measure.process.conversation import Conversation
@@ -20,6 +19,7 @@ from perfkit.measure.process.watch import Session, Watch
 from perfkit.record.case import Method
 from perfkit.record.machine import Counting
 from perfkit.record.run import TTFB_PHASES
+from perfkit.worker.protocol import Job, Json, Message
 
 _EXIT_GRACE_S = 10
 
@@ -66,7 +66,7 @@ class Worker:
             os.close(self._read)
             os.close(self._write)
 
-    def _receive(self, watch: Watch) -> Entry | None:
+    def _receive(self, watch: Watch) -> Message | None:
         while b"\n" not in self._received:
             if not watch.wait_for(self._read):
                 return None
@@ -76,10 +76,10 @@ class Worker:
                 return None
             self._received += data
         line, _, self._received = self._received.partition(b"\n")
-        message: Entry = json.loads(line)
+        message: Message = json.loads(line)
         return message
 
-    def _send(self, message: dict[str, Any]) -> None:
+    def _send(self, message: Job | Json) -> None:
         with contextlib.suppress(BrokenPipeError), open(self._write, "wb", closefd=False) as pipe:
             pipe.write(json.dumps(message).encode() + b"\n")
 

@@ -1,4 +1,4 @@
-"""A setting's values in a sweep, as the command line and a plan spell them."""
+"""A setting's values in a sweep, as the command line, a plan and the Python API spell them."""
 
 import itertools
 import os
@@ -8,11 +8,11 @@ from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.perf.cpus import parse_cpus
+from perfkit.settings.kinds import Count, Path, flag_of, variable_in
+from perfkit.settings.table import SHARED
 
 Axes = dict[str, list[Any]]  # by setting; each value is one that `make_case` takes
 
-_COUNTS = ("batch_size", "threads", "interop_threads")
-_PATHS = ("python", "data", "torchbench")
 # A comma is part of one value of these variables.
 _HOLDS_A_LIST = re.compile(
     r"\w*(VISIBLE_DEVICES|AFFINITY|_PLACES|_CONF|_SCHEDULE|_SUBSET|_LOGS|FLAGS|_BACKENDS)"
@@ -31,24 +31,28 @@ def axis_from_options(name: str, given: Any) -> list[Any]:
         return [cpus for word in given for cpus in _split_cpus(word)]
     values = []
     for word in given:
-        parts = [word] if name in _PATHS and os.path.exists(word) else [p.strip() for p in _split(word)]
+        parts = (
+            [word]
+            if isinstance(SHARED[name], Path) and os.path.exists(word)
+            else [p.strip() for p in _split(word)]
+        )
         if "" in parts:
-            raise PerfkitError(
-                f"--{name.replace('_', '-')} {word} has an empty value. Put no space after a comma."
-            )
+            raise PerfkitError(f"{flag_of(name)} {word} has an empty value. Put no space after a comma.")
         values += parts
-    return [int(v) if name in _COUNTS and re.fullmatch("[0-9]{1,18}", v) else v for v in values]
+    return [
+        int(v) if isinstance(SHARED[name], Count) and re.fullmatch("[0-9]{1,18}", v) else v for v in values
+    ]
 
 
-def axis_from_plan(name: str, given: Any) -> list[Any]:
-    """An array is an axis. Nothing is split at commas, as TOML has its own lists."""
-    values = given if isinstance(given, list) else [given]
+def axis_from_values(name: str, given: Any) -> list[Any]:
+    """A list is an axis. Nothing is split at commas, as TOML and Python have their own lists."""
+    values: list[Any] = list(given) if isinstance(given, (list, tuple, range)) else [given]
     if not values:
         raise PerfkitError(f"{name} is an empty list. Give it a value, or leave it out.")
     if name == "env":
         if all(isinstance(value, Mapping) for value in values):
             return [env for table in values for env in _environments(_pairs(table))]
-        return _environments([_variable(value) for value in values])
+        return _environments([variable_in(value) for value in values])
     if name == "plugin" and all(isinstance(value, str) for value in values):
         return [values]
     if name == "input_shape":
@@ -67,15 +71,8 @@ def _split_cpus(word: str) -> list[str]:
     return [word] if sum(len(parse_cpus(part)) for part in parts) == len(whole) else parts
 
 
-def _variable(word: object) -> tuple[str, str]:
-    if not isinstance(word, str) or "=" not in word[1:]:
-        raise PerfkitError(f"--env {word} is not KEY=VALUE. Write it like OMP_WAIT_POLICY=ACTIVE.")
-    key, _, value = word.partition("=")
-    return key, value
-
-
 def _split_variable(word: str) -> list[tuple[str, str]]:
-    key, value = _variable(word)
+    key, value = variable_in(word)
     if _HOLDS_A_LIST.fullmatch(key):
         return [(key, value.replace("\\,", ","))]
     first, *rest = _split(value)
@@ -91,7 +88,7 @@ def _split_variable(word: str) -> list[tuple[str, str]]:
 def _pairs(table: Mapping[str, Any]) -> list[tuple[str, str]]:
     pairs = []
     for key, given in table.items():
-        for value in (given or [None]) if isinstance(given, list) else [given]:
+        for value in (given or [None]) if isinstance(given, (list, tuple)) else [given]:
             if not isinstance(value, (str, int, float)):
                 raise PerfkitError(f"env.{key} must be a value or a list of values, not {given!r}.")
             pairs.append((key, str(value).lower() if isinstance(value, bool) else str(value)))

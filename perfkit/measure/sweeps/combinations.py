@@ -10,11 +10,9 @@ from perfkit.errors import PerfkitError
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import Prepared, Preparer
 from perfkit.record.case import Case
+from perfkit.settings.table import SHARED
 
-_MAY_CLASH = (
-    *("test", "device", "dtype", "mode", "batch_size"),
-    *("channels_last", "pretrained", "data", "input_shape"),
-)
+_MAY_CLASH = tuple(name for name, row in SHARED.items() if row.may_clash)
 _PLAIN = Case("")
 
 

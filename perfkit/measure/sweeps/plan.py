@@ -1,26 +1,23 @@
 """From a sweep's workloads or plan, and its options, to a Plan."""
 
-import dataclasses
 import itertools
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.measure.cases import Workload, load_case, make_case, make_command_case, make_method, stat_extras
 from perfkit.measure.operators.plan import operator_case, operator_files
 from perfkit.measure.plan import Plan, case_key
-from perfkit.measure.settings import CASE_SETTINGS, make_case, make_method, stat_extras
-from perfkit.measure.sweeps.axes import axis_from_options
+from perfkit.measure.sweeps.axes import Axes
 from perfkit.measure.sweeps.plan_file import Group, PlanFile, overlaid, read_plan
 from perfkit.record.case import Case
+from perfkit.settings.commands import SweepSettings
+from perfkit.settings.table import DEFAULT_OUT, Settings, not_for
+from perfkit.worker.names import WorkloadName, parse_workload
 
 _MOST_CASES = 100_000
-# Beside models in one sweep, these would measure the same operator or load several times under other names.
-_FOR_MODELS = ("batch_size", "channels_last", "pretrained", "data", "input_shape", "torchbench")
-_NOT_FOR_OPERATORS = (*_FOR_MODELS, "trust_pickle")
-_NOT_FOR_LOADS = (*_FOR_MODELS, "test", "dtype", "mode")
 
 
 @dataclass(frozen=True)
@@ -29,31 +26,29 @@ class Sweep:
     baseline: str | None
 
 
-def make_sweep(words: Sequence[str], options: Mapping[str, Any]) -> Sweep:
-    """`words` are workloads, or one TOML plan. An option that is given replaces the plan's setting."""
-    given = {name: value for name, value in options.items() if value is not None}
-    written = _written(words)
-    axes = {name: axis_from_options(name, given[name]) for name in CASE_SETTINGS if name in given}
+def make_sweep(workloads: Sequence[Workload], axes: Axes, given: SweepSettings) -> Sweep:
+    """`workloads` may be one TOML plan. An axis or a setting that is given replaces the plan's."""
+    written = _written(workloads)
     groups = [Group(group.workloads, overlaid(group.axes, axes)) for group in written.groups]
     count = sum(len(group.workloads) * math.prod(map(len, group.axes.values())) for group in groups)
     if count > _MOST_CASES:
         raise PerfkitError(f"These axes multiply to {count:,} cases. Keep a sweep under {_MOST_CASES:,}.")
-    settings = written.settings | given
-    method = make_method(settings, stat_extras(operators=settings.get("operators", True)))
+    settings = written.settings.replace(**given.given())
+    method = make_method(settings, stat_extras(operators=not settings.no_operators))
     cases = {case_key(case, method): case for group in groups for case in _cases(group)}
     plan = Plan(
         tuple(cases.values()),
         method,
-        os.path.expanduser(settings.get("out") or Plan.out),
+        os.path.expanduser(settings.out or DEFAULT_OUT),
         resume=True,
-        retry_failed=bool(given.get("retry_failed")),
+        retry_failed=settings.retry_failed,
         inputs=operator_files(list(cases.values())),
     )
-    return Sweep(plan, settings.get("baseline"))
+    return Sweep(plan, settings.baseline)
 
 
-def _written(words: Sequence[str]) -> PlanFile:
-    plans = [word for word in words if word.lower().endswith(".toml")]
+def _written(words: Sequence[Workload]) -> PlanFile:
+    plans = [word for word in words if isinstance(word, str) and word.lower().endswith(".toml")]
     if not words:
         raise PerfkitError("Name the workloads, or a TOML plan. Try: perfkit sweep BERT_tiny --bs 1,2")
     if plans and len(words) > 1:
@@ -63,24 +58,26 @@ def _written(words: Sequence[str]) -> PlanFile:
 
 def _cases(group: Group) -> Iterator[Case]:
     for workload, *values in itertools.product(group.workloads, *group.axes.values()):
-        settings = dict(zip(group.axes, values, strict=True))
-        if workload.startswith("op:"):
-            yield from _operator(workload.removeprefix("op:"), _without(settings, _NOT_FOR_OPERATORS), group)
-        elif workload.startswith("load:"):
-            case = make_case(workload.removeprefix("load:"), _without(settings, _NOT_FOR_LOADS), "load")
-            yield dataclasses.replace(case, options={"cache": "warm"})
+        settings = Settings(**dict(zip(group.axes, values, strict=True)))
+        if not isinstance(workload, str):
+            yield make_command_case(workload, _only_for("command", settings))
+        elif (name := parse_workload(workload)).kind == "operator":
+            yield from _operator(name, _only_for("operator", settings), group)
+        elif name.kind == "load":
+            yield load_case(name.path, _only_for("load", settings))
         else:
             yield make_case(workload, settings)
 
 
-def _operator(name: str, settings: dict[str, Any], group: Group) -> Iterator[Case]:
+def _operator(name: WorkloadName, settings: Settings, group: Group) -> Iterator[Case]:
     try:
         yield operator_case(name, settings)
     except PerfkitError:
         # Many operators have no backward test. A wrong name is refused when its eval case comes.
-        if not (settings.get("test") == "train" and "eval" in group.axes["test"]):
+        if not (settings.test == "train" and "eval" in group.axes["test"]):
             raise
 
 
-def _without(settings: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in names}
+def _only_for(kind: str, settings: Settings) -> Settings:
+    """Beside models in one sweep, their axes would measure the same thing several times under other names."""
+    return settings.replace(**dict.fromkeys(not_for(kind)))

@@ -1,36 +1,36 @@
 """Reading a sweep's TOML plan."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
-from perfkit.measure.settings import CASE_SETTINGS, METHOD_SETTINGS, SYNONYMS, make_case, make_method
-from perfkit.measure.sweeps.axes import Axes, axis_from_plan
+from perfkit.measure.cases import Workload
+from perfkit.measure.sweeps.axes import Axes, axis_from_values
 from perfkit.perf.toml_file import read_toml
+from perfkit.settings.commands import SweepSettings
+from perfkit.settings.table import CASE_SETTINGS, METHOD_SETTINGS, SYNONYMS, Settings
+from perfkit.worker.names import parse_workload
 
 _NAMES = SYNONYMS | {"workload": "workloads", "models": "workloads", "groups": "group"}
 _IN_A_GROUP = ("workloads", *CASE_SETTINGS)
 _OWN_TYPES = {"out": str, "baseline": str, "operators": bool}
 _AT_THE_TOP = (*_IN_A_GROUP, *METHOD_SETTINGS, *_OWN_TYPES, "group")
-_WORKLOAD_FILE = re.compile(r"(load:|hf:|op:)?(.+?)((?<=\.py):[^/]+)?", re.DOTALL)
-_FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".ptl", ".safetensors")
 
 
 @dataclass(frozen=True)
 class Group:
     """Every workload, with every combination of the axes' values."""
 
-    workloads: tuple[str, ...]
+    workloads: tuple[Workload, ...]
     axes: Axes = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class PlanFile:
     groups: tuple[Group, ...]
-    settings: dict[str, Any] = field(default_factory=dict)  # the method's, with out, baseline and operators
+    settings: SweepSettings = field(default_factory=SweepSettings)  # those that are no axes
 
 
 def read_plan(path: str) -> PlanFile:
@@ -57,9 +57,9 @@ def _plan(table: dict[str, Any], folder: str) -> PlanFile:
         if name in _OWN_TYPES and type(value) is not _OWN_TYPES[name]:
             expected = "true or false" if _OWN_TYPES[name] is bool else "text"
             raise PerfkitError(f"{name} must be {expected}, not {value!r}.")
-    make_method(settings)
-    if "out" in settings:
-        settings["out"] = _beside(folder, settings["out"])
+    checked = SweepSettings(no_operators=not settings.pop("operators", True), **settings)
+    if checked.out is not None:
+        checked = checked.replace(out=_beside(folder, checked.out))
     tables = top.pop("group", [{}])
     if not (isinstance(tables, list) and tables and all(isinstance(item, dict) for item in tables)):
         raise PerfkitError("Start each group with a line [[group]], in double brackets.")
@@ -73,7 +73,7 @@ def _plan(table: dict[str, Any], folder: str) -> PlanFile:
         except PerfkitError as error:
             raise PerfkitError(f"Group {number}: {error}" if item else str(error)) from None
         groups.append(Group(own.workloads or shared.workloads, overlaid(shared.axes, own.axes)))
-    return PlanFile(tuple(groups), settings)
+    return PlanFile(tuple(groups), checked)
 
 
 def overlaid(under: Axes, over: Axes) -> Axes:
@@ -100,13 +100,13 @@ def _spelled(table: dict[str, Any], valid: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _group(table: dict[str, Any], folder: str) -> Group:
-    axes = {name: axis_from_plan(name, given) for name, given in table.items()}
+    axes = {name: axis_from_values(name, given) for name, given in table.items()}
     workloads = axes.pop("workloads", [])
     if not all(isinstance(workload, str) and workload for workload in workloads):
         raise PerfkitError('workloads must be a list of names, such as ["resnet50", "model.py"].')
     for name, values in axes.items():
         for value in values:
-            make_case("", {name: value})
+            Settings(**{name: value})
     # A table takes in every line below it, which would turn a setting into a variable.
     for key in {key for env in axes.get("env", ()) for key in env}:
         if _NAMES.get(key, key) in _AT_THE_TOP:
@@ -131,9 +131,7 @@ def _python(folder: str, python: str) -> str:
 
 
 def _workload(folder: str, workload: str) -> str:
-    match = _WORKLOAD_FILE.fullmatch(workload)
-    assert match
-    prefix, path, function = match.groups("")
-    moved = _beside(folder, path)
-    is_path = os.path.isdir(moved) if prefix == "hf:" else prefix == "load:" or path.endswith(_FILE_SUFFIXES)
-    return f"{prefix}{moved}{function}" if is_path else workload
+    name = parse_workload(workload)
+    moved = _beside(folder, name.target)
+    is_path = os.path.isdir(moved) if name.prefix == "hf" else bool(name.path)
+    return name.with_target(moved) if is_path else workload

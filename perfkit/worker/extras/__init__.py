@@ -7,17 +7,21 @@ must be plain JSON, under `extras[name]`. If it raises or crashes the worker, th
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from ..workloads.contract import Config, Workload
+
+if TYPE_CHECKING:
+    from ..protocol import Encodings, Json, Message
 
 
 @dataclass(frozen=True)
 class Context:
     workload: Workload
     config: Config
-    options: dict[str, Any]  # the method's, with what the supervisor's companion supplied
+    options: Json  # the method's, with what its helper in the supervisor supplied
     synchronize: Callable[[], None]
     step_s: float  # the median step; 0 when none ran
-    passes: list[dict[str, list[dict[str, int]]]]  # events that count together, with their encodings
+    passes: list[Encodings]  # events that count together, with their encodings
     first_outputs: Any = None  # only for the fingerprint, which is taken right after the first step
+    tell: Callable[[Message], object] = lambda _: None  # the supervisor

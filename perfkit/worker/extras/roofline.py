@@ -28,22 +28,29 @@ def run(context: Context) -> dict[str, Any]:
     cpus, buffer_bytes = _allowed_cpus(), _buffer_bytes()
     threads = min(torch.get_num_threads(), len(cpus))
     on_cpu = context.config.device.partition(":")[0] == "cpu"
-    rates = _probe(threads, buffer_bytes, cpus) if on_cpu else {"bandwidth": [], "compute": []}
+    rates = _probe(context, threads, buffer_bytes, cpus) if on_cpu else {"bandwidth": [], "compute": []}
     rates["compute"].append(_matrix_rate(torch, context))
     bandwidth = rates["bandwidth"] or [_copy_rate(torch, context, buffer_bytes if on_cpu else 256 * _MIB)]
     roofs = {"threads": threads, "bandwidth": bandwidth[0], "compute": rates["compute"]}
     return {**roofs, "buffer_bytes": buffer_bytes if on_cpu else 256 * _MIB}
 
 
-def _probe(threads: int, buffer_bytes: int, cpus: set[int]) -> dict[str, list[dict[str, Any]]]:
+def _probe(
+    context: Context, threads: int, buffer_bytes: int, cpus: set[int]
+) -> dict[str, list[dict[str, Any]]]:
     """Whatever the probe measured before it ended, however it ended."""
     rates: dict[str, list[dict[str, Any]]] = {"bandwidth": [], "compute": []}
     program = os.path.join(os.path.dirname(os.path.dirname(__file__)), "profiling", "roofline_probe.py")
     command = [sys.executable, "-S", "-I", program, *map(str, (threads, buffer_bytes, *cpus))]
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+    try:
         done = subprocess.run(command, capture_output=True, timeout=_PROBE_LIMIT_S, check=False)
-        for quantity, per_second, source in map(json.loads, done.stdout.splitlines()):
-            rates[quantity].append({"per_second": round(per_second), "source": source, "independent": True})
+    except (OSError, subprocess.TimeoutExpired) as error:
+        print(f"The roofline's probe did not finish, so the roofs are torch's own: {error}", file=sys.stderr)
+        return rates
+    complaints = done.stderr.decode(errors="replace")
+    context.tell({"kind": "program", "words": command, "status": done.returncode, "complaints": complaints})
+    for quantity, per_second, source in map(json.loads, done.stdout.splitlines()):
+        rates[quantity].append({"per_second": round(per_second), "source": source, "independent": True})
     return rates
 
 

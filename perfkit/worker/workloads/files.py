@@ -8,9 +8,8 @@ import os
 import re
 
 from ..errors import Refused
+from ..names import WorkloadName
 from .contract import Config, Source
-
-SAVED_SUFFIXES = (".pt", ".pth", ".pt2", ".ptl", ".safetensors")
 
 
 def digest_of(path: str) -> str:
@@ -26,10 +25,10 @@ def digest_of(path: str) -> str:
     return digest.hexdigest()[:16]
 
 
-def resolve_script(name: str, config: Config) -> Source:
-    path, _, function = (name, "", "build") if name.endswith(".py") else name.rpartition(":")
+def resolve_script(name: WorkloadName, config: Config) -> Source:
+    path, function = name.path, name.function
     if not function.isidentifier():
-        raise Refused(f"{name} does not end in a function's name. Use {path} or {path}:build.")
+        raise Refused(f"{path}:{function} does not end in a function's name. Use {path} or {path}:build.")
     digest = digest_of(path)
     with open(path, "rb") as file:
         text = file.read()

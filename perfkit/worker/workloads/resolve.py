@@ -10,6 +10,7 @@ import hashlib
 import os
 
 from ..errors import Refused
+from ..names import parse_workload
 from . import catalog, checkout, files
 from .catalog import CATALOG, Entry
 from .contract import Config, Source
@@ -31,19 +32,19 @@ _PRETRAINED = {"resnet50": "timm:resnet50", "mobilenet_v2": "timm:mobilenetv2_10
 def resolve(name: str, config: Config) -> Source:
     """`config.batch_size` is 0 when the user gave none."""
     _check_settings(config)
-    prefix, colon, rest = name.partition(":")
+    parsed = parse_workload(name)
     if config.pretrained and name in _PRETRAINED:
         return resolve(_PRETRAINED[name], config)
     if name in CATALOG:
         return _named(CATALOG[name], config)
-    if colon and prefix == "torchbench":
+    if parsed.kind == "torchbench":
         _refuse_options(name, config, "pretrained", "data", "input_shape")
-        return checkout.resolve(rest, config)
-    if colon and prefix in _PREFIXES:
-        return _from_library(prefix, rest, config)
-    if name.endswith(".py") or (colon and name.rpartition(":")[0].endswith(".py")):
-        return files.resolve_script(name, config)
-    if name.endswith(files.SAVED_SUFFIXES) or os.path.isfile(name):
+        return checkout.resolve(parsed.target, config)
+    if parsed.kind == "library":
+        return _from_library(parsed.prefix, parsed.target, config)
+    if parsed.kind == "script":
+        return files.resolve_script(parsed, config)
+    if parsed.kind == "saved" or os.path.isfile(name):
         _refuse_options(name, config, "pretrained", "data")
         return files.resolve_saved(name, config, _batch_size(config, 0))
     raise Refused(_unknown(name, config))

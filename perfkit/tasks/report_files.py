@@ -3,18 +3,12 @@
 from pathlib import Path
 
 from perfkit.atomic import write_atomically
-from perfkit.record.reading import OVERVIEW, records_in
+from perfkit.record.reading import OVERVIEW
 from perfkit.record.run import Record
 from perfkit.record.storage import point_latest
 from perfkit.render.document import Document
 from perfkit.render.formats import render
 from perfkit.render.report import document_of
-
-DEFAULT_OUT = "reports"
-
-
-def read_record(path: Path) -> Record:
-    return records_in(path.read_text(encoding="utf-8"), str(path))[0]
 
 
 def write_run_report(record: Record, record_path: Path) -> Path:

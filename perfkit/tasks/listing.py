@@ -1,34 +1,39 @@
 """The two lists of `perfkit list`."""
 
-import dataclasses
 import os
 import tempfile
 from collections import Counter
 
 from perfkit.analysis.operators import operator_rows
 from perfkit.analysis.units import MISSING, counted, scaled
-from perfkit.cli.console import show
-from perfkit.cli.options import Settings
-from perfkit.cli.running import carry_out, conclude
 from perfkit.errors import PerfkitError
+from perfkit.measure.cases import make_case, make_method
 from perfkit.measure.interpreter import find_interpreter
 from perfkit.measure.machine import available_bytes
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import as_bad_input
-from perfkit.measure.settings import make_case, make_method
+from perfkit.measure.progress import Observer
+from perfkit.record.extras import OPERATORS
 from perfkit.render.document import Block, Cell, Document, Paragraph, Section, Table
+from perfkit.settings.commands import ListSettings
+from perfkit.tasks.result import Result
+from perfkit.tasks.running import carry_out, conclude
 from perfkit.worker.workloads.catalog import install_command
 from perfkit.worker.workloads.resolve import listing
 
 _OTHERS = "Any torchvision:NAME, timm:NAME, hf:ID, torchbench:NAME, model.py, or .pt or .pt2 file runs too."
 
 
-def list_models(settings: Settings) -> None:
+def list_workloads(settings: ListSettings, observer: Observer) -> Result:
+    return _operators(settings.operators, settings, observer) if settings.operators else _models(settings)
+
+
+def _models(settings: ListSettings) -> Result:
     with as_bad_input():
-        entries = listing(settings["torchbench"] or os.environ.get("PERFKIT_TORCHBENCH"))
+        entries = listing(settings.torchbench or os.environ.get("PERFKIT_TORCHBENCH"))
     libraries = sorted({name for entry in entries for name in entry.requires})
     env = {**os.environ, **make_case("", settings).env}
-    absent = find_interpreter(settings["python"], env, look_for=libraries).absent
+    absent = find_interpreter(settings.python, env, look_for=libraries).absent
     free = available_bytes()
     rows = []
     cells: list[list[str | Cell]] = []
@@ -55,16 +60,16 @@ def list_models(settings: Settings) -> None:
     if installable := [name for name in libraries if name in absent and name != "yolov5"]:
         blocks.append(Paragraph(f"To add the libraries:\n  {install_command(*installable)}"))
     blocks.append(Paragraph(_OTHERS, "muted"))
-    show(Document("Models", "Size is in parameters.", [Section("", blocks)], rows=rows), settings)
+    return Result(Document("Models", "Size is in parameters.", [Section("", blocks)], rows=rows))
 
 
-def list_operators(workload: str, settings: Settings) -> None:
-    method = dataclasses.replace(make_method({}, {"operators": {}}), last_phase="first")
+def _operators(workload: str, settings: ListSettings, observer: Observer) -> Result:
+    method = make_method(settings, {OPERATORS: {}}, "first")
     with tempfile.TemporaryDirectory(prefix="perfkit-") as out:
-        results = carry_out(Plan((make_case(workload, settings),), method, out), settings)
-    record = results.records[0] if results.records else None
+        measured = carry_out(Plan((make_case(workload, settings),), method, out), settings, observer)
+    record = measured.records[0] if measured.records else None
     if record is None or record.status != "ok" or any(extra.error for extra in record.extras.values()):
-        conclude(results, settings, failed=True)
+        return conclude(measured, failed=True)
     calls: Counter[str] = Counter()
     for row in operator_rows(record):
         calls[row["operator"]] += row["calls"]
@@ -73,4 +78,4 @@ def list_operators(workload: str, settings: Settings) -> None:
     rows = [{"operator": name, "calls": calls[name]} for name in sorted(calls)]
     table = Table(["Operator", "Calls"], [[name, scaled(calls[name])] for name in sorted(calls)])
     subtitle = f"{counted(len(calls), 'operator')} in one {record.case.test} step"
-    show(Document(f"Operators of {workload}", subtitle, [Section("", [table])], rows=rows), settings)
+    return Result(Document(f"Operators of {workload}", subtitle, [Section("", [table])], rows=rows))

@@ -1,16 +1,12 @@
-"""What `perfkit report` reads when it is given no path, and what it writes."""
+"""`report`: what it reads when it is given no path, and what it writes."""
 
 import os
-import stat
-import sys
 from pathlib import Path
 
-from perfkit.cli.console import say, show
-from perfkit.cli.options import Settings
-from perfkit.cli.running import out_folder
 from perfkit.errors import PerfkitError
 from perfkit.inputs import load_records
 from perfkit.measure.journal import FOLDER
+from perfkit.measure.progress import Observer
 from perfkit.measure.recover import recover
 from perfkit.record.reading import OVERVIEW
 from perfkit.record.run import Record
@@ -18,32 +14,36 @@ from perfkit.record.storage import point_latest, prepare_folder, save_record
 from perfkit.render.document import Document
 from perfkit.render.formats import TERMINAL, format_named
 from perfkit.render.report import document_of
-from perfkit.reports import write_overview, write_run_report
+from perfkit.settings.commands import ReportSettings
+from perfkit.tasks.report_files import write_overview, write_run_report
+from perfkit.tasks.result import Result, Status
+from perfkit.tasks.running import out_folder
 
 
-def report(paths: list[str], settings: Settings) -> None:
-    to_terminal = format_named(settings["format"]) == TERMINAL
+def report(paths: list[str], settings: ReportSettings, observer: Observer) -> Result:
+    to_terminal = format_named(settings.format) == TERMINAL
     out = Path(out_folder(settings))
-    if paths or _has_piped_input():
+    if paths:
         records = load_records(
-            paths or ["-"], decimal=settings["decimal"], warn=lambda m: say(f"Warning: {m}")
+            paths, decimal=settings.decimal, warn=lambda m: observer.notice(f"Warning: {m}")
         )
     elif out.is_dir():
-        records = load_records([_latest(out)], warn=say)
+        records = load_records([_latest(out)], warn=observer.notice)
     else:
         raise PerfkitError(f"There is no {out} folder here. Name a record, a report or perf's output.")
-    if len(paths) == 1 and os.path.isdir(paths[0]) and not settings["out"] and os.access(paths[0], os.W_OK):
+    if len(paths) == 1 and os.path.isdir(paths[0]) and not settings.out and os.access(paths[0], os.W_OK):
         out = Path(paths[0])  # a folder's report belongs with its records
-    document = document_of(records, settings["baseline"])
-    show(document, settings)
-    if to_terminal or settings["out"]:
+    document = document_of(records, settings.baseline)
+    if not (to_terminal or settings.out):
+        return Result(document, records=records)
+    try:
         prepare_folder(out)
-        try:
-            say(f"\nReport: {_write(records, document, out)}")
-        except OSError as error:
-            raise PerfkitError(
-                f"Cannot write to {out}: {error.strerror}. Choose another with --out."
-            ) from None
+        return Result(document, records=records, notes=[f"Report: {_write(records, document, out)}"])
+    except PerfkitError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"Cannot write to {out}: {error.strerror}. Choose another with --out."
+    return Result(document, Status.BAD_INPUT, records, warnings=[problem])
 
 
 def _latest(out: Path) -> Path:
@@ -65,15 +65,3 @@ def _write(records: list[Record], document: Document, out: Path) -> Path:
         if record.case.kind == "import":
             save_record(record, out)
     return write_overview(document, out)
-
-
-def _has_piped_input() -> bool:
-    """Under ssh or a job runner, standard input is often an idle pipe that nobody will write to."""
-    import select
-
-    if sys.stdin is None:
-        return False
-    mode = os.fstat(sys.stdin.fileno()).st_mode
-    if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
-        return False
-    return bool(select.select([sys.stdin], [], [], 1)[0] and sys.stdin.buffer.peek(1))  # type: ignore[union-attr]

@@ -1,0 +1,54 @@
+"""The entries of a journal: the worker's messages, and these of the supervisor's own.
+
+A journal outlives an upgrade, so a kind or a key is never renamed, and a new key may be absent.
+"""
+
+from typing import Literal, TypedDict
+
+from perfkit.worker.protocol import Built, End, ExtraBegin, ExtraEnd, Failed, Json, Measured, TorchBuild
+
+
+class PhaseBegan(TypedDict):
+    kind: Literal["begin"]
+    name: str
+    pass_number: int
+    has_perf: bool
+
+
+class ChildrenMemory(TypedDict):
+    kind: Literal["children"]
+    rss_bytes: int
+
+
+class Sensed(TypedDict):
+    kind: Literal["sample"]
+    time_s: float
+    phase: str
+    temperature_c: float | None
+    clock_mhz: float | None
+    swapped_bytes: int | None
+    others_cpu_s: float | None
+
+
+class PerfOutputs(TypedDict):
+    kind: Literal["perf"]
+    outputs: dict[str, str]  # by phase and pass
+
+
+class Warned(TypedDict):
+    kind: Literal["warning"]
+    message: str
+
+
+class Exited(TypedDict):
+    kind: Literal["exit"]
+    code: int | None
+    failure: Json | None
+    interrupted: bool
+    open_phase: Json  # what is known of a phase that the process did not end
+    stderr_tail: str
+    reported: list[Json]
+
+
+_FromWorker = End | TorchBuild | Built | Failed | ExtraBegin | ExtraEnd | Measured
+Entry = _FromWorker | PhaseBegan | ChildrenMemory | Sensed | PerfOutputs | Warned | Exited

@@ -1,0 +1,104 @@
+"""For each command: the shared settings that it takes, and its own."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from perfkit.settings.kinds import Group, Number, Path, Switch, Text, Words
+from perfkit.settings.table import (
+    CASE,
+    ELSEWHERE,
+    METHOD,
+    METHOD_SETTINGS,
+    MODEL,
+    OUTPUT,
+    PROCESS,
+    SLURM,
+    Settings,
+    not_for,
+)
+
+# For commands that take one step, and time nothing.
+_UNTIMED = (*(name for name in METHOD_SETTINGS if name not in ("timeout", "label")), "detach")
+
+_SWEEP, _CHECK, _FILE, _CACHE = map(Group, ("The sweep", "The check", "The file", "The page cache"))
+_READING, _VERDICT, _LISTING = map(Group, ("Reading", "The verdict", "Listing"))
+_MEASURING = Group(METHOD.title)
+
+
+# fmt: off
+class StatSettings(Settings):
+    GROUPS = (CASE, MODEL, PROCESS, METHOD, _MEASURING, OUTPUT, ELSEWHERE)
+
+    no_operators = Switch(_MEASURING, "--no-operators", None, "Skip the extra step that times each operator.")
+    metrics = Text(_MEASURING, "--metrics", "LIST", "Accepted so that TorchBench's line works. All are always measured.")
+
+
+class ProfileSettings(Settings):
+    trace = Path(OUTPUT, "--trace", "FILE", "Save torch's timeline as JSON, for Perfetto.")
+
+
+class SweepSettings(Settings):
+    """Its axes are not here: they hold several values each, and are passed beside it."""
+
+    GROUPS = (_SWEEP, *Settings.GROUPS, SLURM)
+
+    dry_run = Switch(_SWEEP, "--dry-run", None, "Show the cases, and which are finished. Run nothing.")
+    retry_failed = Switch(_SWEEP, "--retry-failed", None, "Redo the cases that failed or were skipped.")
+    baseline = Text(_SWEEP, "--baseline", "COLUMN", "The column that ratios refer to, such as threads=1.")
+    no_operators = Switch(_SWEEP, "--no-operators", None, "Leave out the pass that times operators.")
+
+
+class CheckSettings(Settings):
+    GROUPS, WITHOUT = (_CHECK, *Settings.GROUPS), _UNTIMED
+
+    save = Path(_CHECK, "--save", "FILE", "Save a reference, on a machine that you trust.")
+    against = Text(_CHECK, "--against", "WHAT", "A reference; a device, mode, dtype or Python; or a second model.")
+    tolerance = Number(_CHECK, "--tolerance", "X", "The largest error allowed, over the RMS (default: by dtype).")
+
+
+class ExportSettings(Settings):
+    GROUPS, WITHOUT = (_FILE, *Settings.GROUPS), (*_UNTIMED, "mode", "test", "data")
+
+    file = Path(_FILE, "-o --output", "FILE", "Where to save the model.")
+    saved_mode = Text(_FILE, "--mode", "MODE", "jit, mobile, export or aot. Default: jit; .ptl is mobile, .pt2 export.")
+
+
+class LoadSettings(Settings):
+    GROUPS, WITHOUT = (_CACHE, *Settings.GROUPS), not_for("load")
+
+    cache = Words(_CACHE, "--cache", "STATE", "warm (default) or cold; give both to compare them.")
+    cold = Switch(_CACHE, "--cold", None, "The same as --cache cold: evict the file before each load.")
+    warm = Switch(_CACHE, "--warm", None, "The same as --cache warm.")
+
+
+class DoctorSettings(Settings):
+    GROUPS, WITHOUT = (PROCESS, METHOD, OUTPUT, ELSEWHERE), ("plugin", "multiplex", "repeat", "iterations", "sync")
+    HELP: ClassVar[Mapping[str, str]] = {
+        "events": "The events or sets to check (default: default,tlb).",
+        "min_time": "Seconds for which to count and watch the noise (default 1).",
+        "warmup": "Warm-up steps of the test workload (default 2).",
+        "timeout": "Give up after this long, as on a torch that hangs.",
+        "label": "This machine's name.",
+        "out": "Keep the record and the report here (default: none).",
+    }
+
+
+class ListSettings(Settings):
+    GROUPS, WITHOUT = (_LISTING, CASE, MODEL, PROCESS, OUTPUT), ("out",)
+
+    operators = Text(_LISTING, "--operators", "WORKLOAD", "Run one step, and list the operators it needs.")
+
+
+class ReportSettings(Settings):
+    GROUPS = (_READING, OUTPUT)
+
+    decimal = Text(_READING, "--decimal", ".|,", "The decimal mark of perf's output, where the file does not show it.")
+    baseline = Text(_READING, "--baseline", "NAME", "For many runs: the machine or setting that ratios refer to.")
+
+
+class CompareSettings(Settings):
+    GROUPS, WITHOUT = (_VERDICT, OUTPUT), ("out",)
+
+    equivalence = Number(_VERDICT, "--equivalence", "PCT", "An interval within ±PCT% is equivalent (default 2).")
+    fail_if_slower = Number(_VERDICT, "--fail-if-slower", "PCT", "Exit 1 if B is slower by over PCT%, or failed.")
+# fmt: on

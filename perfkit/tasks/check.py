@@ -1,0 +1,112 @@
+"""`check`: one run or two, and the verdict on their numbers."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Mapping
+
+from perfkit.analysis.findings import check as rule
+from perfkit.errors import PerfkitError
+from perfkit.measure.cases import make_case, make_method
+from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import as_bad_input
+from perfkit.measure.progress import Observer
+from perfkit.record.case import Case
+from perfkit.record.extras import CHECK
+from perfkit.render.document import Findings, Section
+from perfkit.render.report import document_of
+from perfkit.render.sections.check import sections
+from perfkit.settings.commands import CheckSettings
+from perfkit.tasks.check_against import as_in_reference, identity_of, other_case
+from perfkit.tasks.paths import writable
+from perfkit.tasks.result import Result
+from perfkit.tasks.running import Measured, carry_out, conclude, out_folder
+
+_SEEDING_PLUGIN = "_perfkit_worker.numerics.seed"
+
+_Options = Mapping[str, object]  # of worker/extras/check.py
+
+
+def check(workload: str, settings: CheckSettings, observer: Observer) -> Result:
+    _require_usable(settings, workload)
+    case, against = make_case(workload, settings), settings.against
+    given = settings.given(("save", "against", "tolerance"))
+    options: dict[str, object] = {"tolerance": settings.tolerance, "reference_name": against}
+    options["flags"] = [word for name, value in given.items() for word in (f"--{name}", str(value))]
+    if settings.save:
+        options["save"] = writable(settings.save, keep=[workload, against or workload])
+    with as_bad_input():
+        if against and (other := other_case(case, against, settings)):
+            return _verdict(_run_both(case, other, options, settings, observer))
+        if against:
+            path = options["against"] = os.path.abspath(os.path.expanduser(against))
+            case = as_in_reference(case, path, against, settings)
+        return _verdict(_run(case, options, settings, observer))
+
+
+def _require_usable(settings: CheckSettings, workload: str) -> None:
+    if not settings.save and not settings.against:
+        raise PerfkitError(
+            f"Add --save FILE on a trusted machine, or --against FILE on the one to check, as in "
+            f"`perfkit check {workload} --save model.ref`."
+        )
+    if settings.test == "train":
+        raise PerfkitError(
+            "A training step draws its dropout at random, so two never agree. Check with -t eval; "
+            "`perfkit ops --check` covers the backward kernels."
+        )
+    if settings.save and len(settings.host) > 1:
+        raise PerfkitError("A reference comes from one machine. Give --save one --host.")
+
+
+def _run(case: Case, options: _Options, settings: CheckSettings, observer: Observer) -> Measured:
+    method = make_method(settings, {CHECK: {**options, **vars(identity_of(case, settings))}}, "first")
+    inputs, outputs = ((str(options[name]),) if name in options else () for name in ("against", "save"))
+    plan = Plan((case,), method, out_folder(settings), inputs=inputs, outputs=outputs)
+    return carry_out(plan, settings, observer)
+
+
+def _run_both(
+    case: Case, other: Case, options: _Options, settings: CheckSettings, observer: Observer
+) -> Measured:
+    """The other side's run alone, if it left nothing to check against."""
+    if len(settings.host) > 1:
+        raise PerfkitError("Both halves of this check run on one machine. Give one --host.")
+    sources = {identity_of(side, settings).source for side in (case, other)}
+    if case == other:
+        observer.notice(
+            f"--against {settings.against} changes nothing: this checks only that two runs agree."
+        )
+    if sources == {"script"}:
+        case, other = (dataclasses.replace(c, plugin=(*c.plugin, _SEEDING_PLUGIN)) for c in (case, other))
+    with tempfile.TemporaryDirectory(prefix="perfkit-") as folder:
+        path = os.path.join(folder, "reference")
+        saving = {"save": path, "lend_inputs": "saved" in sources, "flags": ["--save", "reference"]}
+        first = _run(other, saving, settings, observer)
+        if first.interrupted or not any(done and done.saved_bytes for done in map(CHECK.of, first.records)):
+            observer.notice(
+                f"The run for --against {settings.against} failed, so there is nothing to check against."
+            )
+            return first
+        return _run(case, {**options, "against": path}, settings, observer)
+
+
+def _verdict(measured: Measured) -> Result:
+    checks = [CHECK.of(record) for record in measured.records]
+    for done in filter(None, checks):
+        if done.refused:
+            raise PerfkitError(done.refused)
+    if len(checks) <= 1 and not measured.all_ok:
+        return conclude(measured)
+    shown: list[Section] = []
+    for record in measured.records:
+        host = f" on {record.machine.host}" if len(checks) > 1 else ""
+        shown += [dataclasses.replace(section, title=section.title + host) for section in sections(record)]
+        if findings := list(rule.find(record)):
+            shown.append(Section("Findings" + host, [Findings(findings)]))
+    document = document_of(measured.records)
+    if measured.all_ok:
+        document = dataclasses.replace(document, sections=shown)
+    diverged = [done.first_divergence for done in checks if done and done.first_divergence]
+    result = conclude(measured, document, failed=bool(diverged) or not all(checks))
+    return dataclasses.replace(result, text="".join(f"\nFirst divergence: {at.module}\n" for at in diverged))

@@ -1,0 +1,54 @@
+"""Where a plan runs: here, detached, on boards over ssh, or on Slurm."""
+
+from perfkit.errors import PerfkitError
+from perfkit.measure.execute import Outcome, execute
+from perfkit.measure.header import Headers
+from perfkit.measure.plan import Plan
+from perfkit.measure.progress import Observer
+from perfkit.measure.sweeps.combinations import prepare_all
+from perfkit.settings.kinds import flag_of
+from perfkit.settings.table import Settings
+from perfkit.tasks.result import ReadyToDetach
+
+_CLASHES = (("host", "slurm"), ("detach", "stop"))
+_NEEDS = {
+    "ssh_config": ("host",),
+    "stop": ("host", "slurm"),
+    **dict.fromkeys(("partition", "constraint", "time_limit"), ("slurm",)),
+}
+
+
+def execute_anywhere(plan: Plan, settings: Settings, observer: Observer) -> Outcome:
+    """The records end up in `plan.out` on this machine, wherever they were measured."""
+    _check(settings)
+    if settings.detach:
+        if not settings.host and not settings.slurm:
+            # A typo must show now, not in a log that is read in the morning.
+            prepare_all(plan)
+            Headers(plan)
+        raise ReadyToDetach(plan.out)
+    if settings.host:
+        from perfkit.remote.ssh.boards import execute_on_boards
+
+        config = settings.ssh_config or None
+        return execute_on_boards(plan, settings.host, observer, ssh_config=config, stop=settings.stop)
+    if settings.slurm:
+        from perfkit.remote.slurm.cluster import Placement
+        from perfkit.remote.slurm.sweep import execute_on_slurm
+
+        placement = Placement(settings.partition, settings.constraint, settings.time_limit)
+        return execute_on_slurm(plan, placement, observer, stop=settings.stop)
+    return execute(plan, observer)
+
+
+def _check(settings: Settings) -> None:
+    given = {name for name, value in settings.given().items() if value}
+    for first, second in _CLASHES:
+        if {first, second} <= given:
+            raise PerfkitError(f"{flag_of(first)} and {flag_of(second)} do not go together. Leave one out.")
+    for name, needs in _NEEDS.items():
+        if name in given and given.isdisjoint(needs):
+            flag = flag_of(name)
+            raise PerfkitError(
+                f"{flag} needs {' or '.join(map(flag_of, needs))}. Add it, or leave {flag} out."
+            )

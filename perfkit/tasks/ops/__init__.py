@@ -1,0 +1,1 @@
+"""`ops`: benchmarks and checks of single operators."""

@@ -1,0 +1,40 @@
+"""`sweep`: every combination of workloads and settings, and the table of them."""
+
+from collections.abc import Sequence
+
+from perfkit.analysis.performance_table import check_baseline, planned_tables
+from perfkit.errors import PerfkitError
+from perfkit.measure.cases import Workload
+from perfkit.measure.progress import Observer
+from perfkit.measure.sweeps.axes import Axes
+from perfkit.measure.sweeps.plan import make_sweep
+from perfkit.measure.sweeps.preview import Planned, preview
+from perfkit.render.overview import overview
+from perfkit.render.sweep_plan import Step, sweep_plan
+from perfkit.settings.commands import SweepSettings
+from perfkit.tasks.result import Result
+from perfkit.tasks.running import carry_out, conclude
+
+
+def sweep(workloads: Sequence[Workload], axes: Axes, settings: SweepSettings, observer: Observer) -> Result:
+    made = make_sweep(workloads, axes, settings)
+    plan, elsewhere = made.plan, settings.host or settings.slurm
+    if made.baseline and not elsewhere:
+        check_baseline(made.baseline, planned_tables(plan.cases))
+    if settings.dry_run:
+        planned = (
+            [Planned(case, "to send", plan.method.repeat) for case in plan.cases]
+            if elsewhere
+            else preview(plan)
+        )
+        return Result(sweep_plan([Step(**vars(item)) for item in planned], plan.out))
+    measured = carry_out(plan, settings, observer)
+    warnings = []
+    if any(record.status in ("failed", "skipped") for record in measured.records):
+        warnings.append("Some cases were not measured. Once the cause is mended, add --retry-failed.")
+    try:
+        document = overview(measured.records, made.baseline) if measured.records else None
+    except PerfkitError as error:  # the names of other machines are known only now
+        warnings.append(f"{error} The table takes its default baseline instead.")
+        document = overview(measured.records)
+    return conclude(measured, document, warnings=warnings)
