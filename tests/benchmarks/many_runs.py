@@ -18,8 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from perfkit.reports import read_record
-
+from perfkit.record.reading import read_record
 from perfkit.record.run import Record
 from perfkit.record.storage import save_record
 from perfkit.record.versions import from_data, to_data

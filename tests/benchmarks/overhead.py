@@ -24,11 +24,10 @@ import psutil
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1]))
 
-from perfkit.reports import read_record  # noqa: E402
-
 from perfkit.analysis.counts import totals  # noqa: E402
 from perfkit.analysis.intervals import estimate  # noqa: E402
 from perfkit.analysis.metrics import metrics_of  # noqa: E402
+from perfkit.record.reading import read_record  # noqa: E402
 
 ENV = {**os.environ, "PYTHONPATH": str(HERE.parents[1])}
 PEER = "import sys; sys.path.insert(0, {here!r}); import bare; step = bare.build({name!r})"

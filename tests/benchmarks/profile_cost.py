@@ -11,9 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from perfkit.reports import read_record
-
 from perfkit.analysis.operators import operator_rows, step_flops
+from perfkit.record.reading import read_record
 
 MOST_CPU_RATIO = 2
 LEAST_ATTRIBUTED = 0.9

@@ -1,11 +1,11 @@
 import pytest
-from perfkit.reports import read_record
 
 from perfkit.analysis.counts import per_step
 from perfkit.analysis.findings import findings_of
 from perfkit.analysis.kernels import kernel_rows
 from perfkit.analysis.operators import operator_rows
 from perfkit.analysis.roofline import roofline_of
+from perfkit.record.reading import read_record
 
 pytestmark = pytest.mark.board
 

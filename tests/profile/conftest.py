@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from perfkit.reports import read_record
+
+from perfkit.record.reading import read_record
 
 QUICK = ("--warmup", 1, "--iterations", 5, "--min-time", 0.5)  # the last is how long perf samples
 

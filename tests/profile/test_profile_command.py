@@ -2,7 +2,6 @@ import json
 import os
 
 import pytest
-from perfkit.reports import read_record
 
 import perfkit as api
 from perfkit.analysis.kernels import kernel_rows
@@ -11,6 +10,7 @@ from perfkit.analysis.operators import by_operator, operator_rows, step_flops
 from perfkit.analysis.roofline import roofline_of
 from perfkit.perf.binary import find_perf
 from perfkit.record.extras import OPERATORS
+from perfkit.record.reading import read_record
 
 NO_TORCH = "def build(config):\n    return lambda: sum(range(10_000))\n"
 

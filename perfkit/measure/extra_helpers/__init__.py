@@ -3,8 +3,6 @@
 A module here is named by its extra in record/extras.py, and has a subclass of `Helper` as `HELPER`.
 """
 
-from typing import Any
-
 from perfkit.perf.binary import Perf
 from perfkit.record.run import Record
 from perfkit.worker.protocol import ExtraEnd, Json

@@ -73,7 +73,8 @@ def _explain_pytorch_flags(settings: OpsSettings, observer: Observer) -> None:
         observer.notice(f"{_CAFFE2} Going on with PyTorch's.")
     if settings.mkl_num_threads not in (None, settings.threads):
         observer.notice(
-            f"torch gives MKL its own number of threads, so expect {settings.threads}, not {settings.mkl_num_threads}."
+            f"torch gives MKL its own number of threads, "
+            f"so expect {settings.threads}, not {settings.mkl_num_threads}."
         )
     if settings.iterations and settings.min_time_per_test:
         observer.notice(
