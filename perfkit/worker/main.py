@@ -120,7 +120,7 @@ class _Job:
         self._phases.stop()
         timings = loop.timings()
         if timings:
-            self._step_s = sorted(timings)[len(timings) // 2]
+            self._step_s = sorted(timings)[len(timings) // 2]  # importing statistics would add to the peak
         self._phases.report({"steps": loop.steps, "timings": timings, "calls": loop.calls})
 
     def _afterwards(self, workload: Workload, config: Config) -> None:

@@ -15,12 +15,15 @@ from .operators.definition import Test
 from .shapes import TORCH_DTYPES, describe
 
 if TYPE_CHECKING:
+    from ..protocol import Limits
+
+if TYPE_CHECKING:
     from .operators.instance import Instance
 
 _DTYPES = ("fp32", "bf16", "fp16")
 _MODES = ("eager", "jit", "compile")
 _FOR_MODELS = ("batch_size", "pretrained", "data", "input_shape")
-_EMPTY_LOOP = {"steps": 5000, "seconds": 0, "least_steps": 1, "most_timings": 10}
+_EMPTY_LOOP: Limits = {"steps": 5000, "seconds": 0, "least_steps": 1, "most_timings": 10, "precise": False}
 # glibc serves a block from mmap, with a page fault for each page, until one as large has been freed.
 # This is just under the most that it will learn.
 ALLOCATOR_PRIMER_BYTES = 31 << 20
