@@ -15,7 +15,7 @@ from running import needs_perf
 from perfkit.cli.main import COMMANDS, build_app, respelled
 
 PROJECT = Path(__file__).parents[1]
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
 
 def examples(page, language):

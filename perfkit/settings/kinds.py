@@ -63,7 +63,7 @@ class Setting(Generic[T]):
 
     def _require(self, holds: bool, expected: str, value: object) -> None:
         if not holds:
-            raise PerfkitError(f"{flag_of(self.name)} must be {expected}, not {value!r}.")
+            raise PerfkitError(f"{max(reversed(self.flags), key=len)} must be {expected}, not {value!r}.")
 
 
 def flag_of(name: str) -> str:
@@ -90,8 +90,8 @@ class Count(Setting[int | None]):
     typed_as = int
 
     def checked(self, value: Any) -> int:
-        whole = type(value) is int and self.least <= value < 2**62
-        self._require(whole, f"a whole number of at least {self.least}", value)
+        self._require(type(value) is int and value < 2**62, f"a whole number of at least {self.least}", value)
+        self._require(value >= self.least, f"at least {self.least}", value)
         return int(value)
 
 
