@@ -10,7 +10,8 @@ from typing import Any
 from perfkit.analysis.differences import differences
 from perfkit.analysis.fingerprint import outputs_differ
 from perfkit.analysis.intervals import Estimate, Verdict, centre, estimate
-from perfkit.analysis.pools import DIGEST, TORCH_BUILD, UNTIMED, Pool, label, newest, pools_of, varying
+from perfkit.analysis.pools import Pool, newest, pools_of
+from perfkit.analysis.traits import CODE, DIGEST, TORCH_BUILD, UNTIMED, label, varying
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 
@@ -116,7 +117,7 @@ def _side(name: str, records: Sequence[Record], shared: set[str]) -> tuple[list[
     pools = [pool for pool in pools_of(own) if pool.kind not in UNTIMED]
     if not pools:
         raise PerfkitError(f"{name} holds no timed run. Give what `perfkit stat` or `perfkit sweep` wrote.")
-    return newest(pools, [DIGEST, TORCH_BUILD])
+    return newest(pools, [DIGEST, TORCH_BUILD, CODE])
 
 
 def _match(a: Sequence[Pool], b: Sequence[Pool]) -> list[tuple[Pool, Pool]]:

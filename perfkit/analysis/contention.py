@@ -15,6 +15,12 @@ def torch_threads(record: Record) -> int | None:
     return torch.threads if torch and record.case.on_cpu else None
 
 
+def threads_instead(record: Record) -> int | None:
+    """The threads that torch had, if --threads asked for another number."""
+    used, asked = torch_threads(record), record.case.threads
+    return used if asked and used != asked else None
+
+
 def is_oversubscribed(record: Record) -> bool:
     threads, cpus = torch_threads(record), record.machine.usable_cpus
     return bool(threads and cpus and threads > cpus)

@@ -1,6 +1,7 @@
 """All that differs between two sides of a comparison, apart from what was measured."""
 
-from perfkit.analysis.pools import TORCH_BUILD, Pool
+from perfkit.analysis.pools import Pool
+from perfkit.analysis.traits import TORCH_BUILD
 from perfkit.analysis.units import memory
 
 _UNSET = {"channels_last": "no", "pretrained": "no", "threads": "default", "interop_threads": "default"}

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from perfkit.analysis.tables import TABLES, Row
+from perfkit.analysis.tables import TABLES, Row, pooled_finding_rows
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 
@@ -67,6 +67,7 @@ class Runs:
     def _frame(self, name: str) -> "pd.DataFrame":
         rows_of, columns = TABLES[name]
         rows = [{"run": record.run, **row} for record in self._records for row in rows_of(record)]
+        rows += pooled_finding_rows(self._records) if name == "findings" else []
         return frame_of(rows, ["run", *columns.split()])
 
     @functools.cached_property

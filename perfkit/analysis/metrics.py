@@ -1,8 +1,10 @@
 """A run's times and memory. With several processes, each figure is the median of theirs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from perfkit.analysis.stalls import have_stalls
+from perfkit.analysis.steps import mean_step_s, median, process_latencies, quantile, step_seconds
 from perfkit.record.run import TTFB_PHASES, Phase, Process, Record
 
 
@@ -14,7 +16,10 @@ class Metrics:
     children_rss_bytes: int | None
     device_peak_bytes: int | None
     latency_s: float | None  # the median step; for a command, its elapsed time
+    mean_s: float | None
+    stalls: bool  # the mean is then far above the median, and the throughput goes by it
     p90_s: float | None
+    slowest_s: float | None
     spread: float | None  # the interquartile range over the median
     throughput: float | None  # in `record.built.unit`
     steps: int
@@ -25,6 +30,7 @@ def metrics_of(record: Record) -> Metrics:
     phases = [phase for process in record.processes for phase in process.phases]
     timings = sorted(seconds for process in record.processes for seconds in step_seconds(process))
     latency_s = median(process_latencies(record))
+    mean_s, stalls = median(map(mean_step_s, record.processes)), have_stalls([record])
     spread = None
     if len(timings) > 2 and latency_s:
         spread = (quantile(timings, 0.75) - quantile(timings, 0.25)) / latency_s
@@ -35,9 +41,12 @@ def metrics_of(record: Record) -> Metrics:
         children_rss_bytes=_largest(phase.children_rss_bytes for phase in phases),
         device_peak_bytes=_largest(phase.device_peak_bytes for phase in phases),
         latency_s=latency_s,
+        mean_s=mean_s,
+        stalls=stalls,
+        slowest_s=timings[-1] if timings else None,
         p90_s=quantile(timings, 0.9) if len(timings) > 1 else None,
         spread=spread,
-        throughput=_throughput(record, latency_s),
+        throughput=_throughput(record, mean_s if stalls else latency_s),
         steps=sum(phase.steps or 0 for phase in phases if phase.name == "steady" and phase.finished),
         threads=threads_of(record),
     )
@@ -48,43 +57,12 @@ def threads_of(record: Record) -> int | None:
     return (torch.threads if torch else None) or record.case.threads
 
 
-def step_seconds(process: Process) -> list[float]:
-    """Seconds per step of each steady block. A command is one step, if it ran to a good end."""
-    finished = [phase for phase in process.phases if phase.finished]
-    whole = [phase.seconds for phase in finished if phase.name == "total" and not process.failure]
-    steady = [seconds for phase in finished if phase.name == "steady" for seconds in phase.timings]
-    return steady or [seconds for seconds in whole if seconds is not None]
-
-
-def process_latencies(record: Record) -> list[float]:
-    """One median for each process: the unit of evidence in a comparison."""
-    medians = (median(step_seconds(process)) for process in record.processes)
-    return [seconds for seconds in medians if seconds is not None]
-
-
 def phases_named(process: Process, name: str) -> list[Phase]:
     return [phase for phase in process.phases if phase.name == name and phase.finished]
 
 
 def phase_seconds(record: Record, name: str) -> float | None:
     return median(_seconds(process, name) for process in record.processes)
-
-
-def block_calls(phase: Phase) -> list[int]:
-    return [min(phase.calls, (phase.steps or 0) - i * phase.calls) for i in range(len(phase.timings))]
-
-
-def median(values: Iterable[float | None]) -> float | None:
-    present = sorted(value for value in values if value is not None)
-    return quantile(present, 0.5) if present else None
-
-
-def quantile(ordered: Sequence[float], share: float) -> float:
-    position = (len(ordered) - 1) * share
-    below = int(position)
-    if below == position:
-        return ordered[below]
-    return ordered[below] + (ordered[below + 1] - ordered[below]) * (position - below)
 
 
 def _seconds(process: Process, name: str) -> float | None:

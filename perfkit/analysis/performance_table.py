@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from perfkit.analysis.pools import DIGEST, UNTIMED, Pool, label, pools_of, varying
+from perfkit.analysis.pools import Pool, pools_of
+from perfkit.analysis.traits import DIGEST, UNTIMED, label, varying
 from perfkit.errors import PerfkitError, nearest
 from perfkit.record.case import Case
 from perfkit.record.run import Record

@@ -1,29 +1,18 @@
-"""Which records are evidence about the same thing, and the words that tell the others apart."""
+"""Which records are evidence about the same thing."""
 
 import dataclasses
 import functools
-import os
-import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from perfkit.analysis.disturbances import disturbances_of
-from perfkit.analysis.metrics import median, step_seconds
-from perfkit.analysis.units import counted
-from perfkit.record.case import THREAD_VARIABLES, Case
+from perfkit.analysis.findings import Finding
+from perfkit.analysis.findings.agreement import disagreement_between, disagreement_within
+from perfkit.analysis.stalls import have_stalls
+from perfkit.analysis.steps import mean_step_s, median, step_seconds
+from perfkit.analysis.traits import UNTIMED, Traits, asked_of, found_in
 from perfkit.record.run import Record, RunStatus
-
-Traits = dict[str, str]  # one that is not set is absent
-
-DIGEST, TORCH_BUILD = "workload digest", "torch build"
-UNTIMED = ("check", "export", "doctor", "untimed")
-_CASE_TRAITS = tuple(
-    field.name
-    for field in dataclasses.fields(Case)
-    if field.name not in ("command", "env", "options", "trust_pickle")
-)
-_SPEAK_FOR_THEMSELVES = ("host", "workload", "test", "device", "dtype", "mode", "python", "machine")
 
 
 @dataclass(frozen=True)
@@ -49,12 +38,36 @@ class Pool:
         return tuple(seconds for record in self.measured for seconds in _latencies_s(record))
 
     @functools.cached_property
+    def processes(self) -> tuple[Record, ...]:
+        """A record for each whole process, as the process is the unit of evidence."""
+        return tuple(
+            dataclasses.replace(record, processes=(process,))
+            for record in self.measured
+            for process in record.processes
+            if not process.failure and median(step_seconds(process))
+        )
+
+    @functools.cached_property
+    def means_s(self) -> tuple[float, ...]:
+        return tuple(mean_step_s(record.processes[0]) or 0 for record in self.processes)
+
+    @functools.cached_property
+    def stalls(self) -> bool:
+        return have_stalls(self.measured)
+
+    @functools.cached_property
+    def disagreement(self) -> Finding | None:
+        within = (disagreement_within(record) for record in self.measured)
+        return disagreement_between(self.measured) or next(filter(None, within), None)
+
+    @functools.cached_property
     def doubts(self) -> list[str]:
         return [] if self.kind in UNTIMED else disturbances_of(self.measured)
 
     @property
     def latency_s(self) -> float | None:
-        return statistics.median(self.latencies_s) if self.latencies_s else None
+        """The median of its processes' median steps, or of their means where the steps stall."""
+        return median(self.means_s if self.stalls else self.latencies_s)
 
     @property
     def record(self) -> Record:
@@ -76,8 +89,8 @@ def pools_of(records: Iterable[Record]) -> list[Pool]:
     groups: dict[object, tuple[Traits, Traits, list[Record]]] = {}
     ordered = sorted(each_once(records), key=lambda record: record.started)
     batches = {(r.key, r.built.digest): r.case.batch_size for r in ordered if r.key and r.status == "ok"}
-    for record in ordered:
-        asked, found = _asked(record), _found(record)
+    for record, found in zip(ordered, found_in(ordered), strict=True):
+        asked = asked_of(record)
         # A workload may choose its batch as it is built, so a run that died before that has only a default.
         if record.status != "ok" and (batch_size := batches.get((record.key, record.built.digest))):
             asked["batch_size"] = str(batch_size)
@@ -116,68 +129,6 @@ def newest(pools: Sequence[Pool], whatever: Collection[str]) -> tuple[list[Pool]
         groups[frozenset(item for item in pool.traits.items() if item[0] not in whatever)].append(pool)
     ordered = [sorted(group, key=lambda pool: pool.records[-1].started) for group in groups.values()]
     return [group[-1] for group in ordered], [pool for group in ordered for pool in group[:-1]]
-
-
-def case_traits(case: Case) -> Traits:
-    values = {name: getattr(case, name) for name in _CASE_TRAITS}
-    if case.kind in ("model", "load") and case.workload.startswith("./"):
-        values["workload"] = os.path.normpath(case.workload)
-    values |= {f"option {name}": str(value) for name, value in case.options.items()}
-    traits = {
-        name: "yes" if value is True else " ".join(value) if isinstance(value, tuple) else str(value)
-        for name, value in values.items()
-        if value
-    }
-    return traits | {f"${name}": value for name, value in case.env.items()}
-
-
-def varying(all_traits: Sequence[Traits]) -> list[str]:
-    names = dict.fromkeys(name for traits in all_traits for name in traits)
-    return [name for name in names if len({traits.get(name) for traits in all_traits}) > 1]
-
-
-def label(traits: Traits, names: Iterable[str]) -> str:
-    """Such as `2 threads, bf16`."""
-    return ", ".join(_phrase(name, traits.get(name)) for name in names)
-
-
-def _phrase(name: str, value: str | None) -> str:
-    words = name.removeprefix("option ").replace("_", " ")
-    if name.startswith("$"):
-        return f"{name[1:]} unset" if value is None else f"{name[1:]}={value}"
-    if value is None:
-        return f"not {words}" if name in ("channels_last", "pretrained") else f"default {words}"
-    if name.endswith("threads"):
-        return counted(int(value), "thread" if name == "threads" else "inter-op thread")
-    if name in _SPEAK_FOR_THEMSELVES:
-        return value
-    return words if value == "yes" else f"{'batch' if name == 'batch_size' else words} {value}"
-
-
-def _asked(record: Record) -> Traits:
-    host = {"host": record.machine.host} if record.machine.host else {}
-    plain_kind = record.case.kind if record.method.last_phase == "steady" else "untimed"
-    kind = next((name for name in UNTIMED if name in record.method.extras), plain_kind)
-    return host | case_traits(record.case) | {"kind": kind}
-
-
-def _found(record: Record) -> Traits:
-    machine, software, case = record.machine, record.software, record.case
-    values = {
-        "machine": " ".join(dict.fromkeys(filter(None, (machine.model, machine.cpu, machine.arch)))),
-        TORCH_BUILD: software.torch_stamp or (software.torch.version if software.torch else ""),
-        DIGEST: record.built.digest,
-        "governor": machine.governor,
-        "kernel": machine.kernel,
-        "usable CPUs": str(machine.usable_cpus or ""),
-        "Python": software.python,
-    }
-    inherited = {
-        f"${name}": value
-        for name, value in software.environment.items()
-        if name not in case.env and not (case.threads and name in THREAD_VARIABLES)
-    }
-    return {name: value for name, value in values.items() if value} | inherited
 
 
 def _latencies_s(record: Record) -> list[float]:

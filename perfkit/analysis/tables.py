@@ -1,13 +1,16 @@
 """Records as tidy rows. The frames of the Python API are these, and so is CSV."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from perfkit.analysis.counts import judged
-from perfkit.analysis.findings import findings_of
+from perfkit.analysis.findings import Finding, findings_of
+from perfkit.analysis.findings.agreement import disagreement_between
 from perfkit.analysis.kernels import kernel_rows
-from perfkit.analysis.metrics import block_calls, metrics_of
+from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.operators import operator_rows, step_flops
+from perfkit.analysis.pools import pools_of
+from perfkit.analysis.steps import block_calls
 from perfkit.record.run import Phase, Record
 
 Row = dict[str, Any]
@@ -35,6 +38,8 @@ def summary_rows(record: Record) -> Iterator[Row]:
         "unit": built.unit or None,
         "parameters": built.parameters,
         "flops": built.items_per_step if built.unit == "FLOP/s" else step_flops(record),
+        "mean_s": metrics.mean_s,
+        "slowest_s": metrics.slowest_s,
         "p90_s": metrics.p90_s,
         "spread": metrics.spread,
         "children_rss_bytes": metrics.children_rss_bytes,
@@ -96,13 +101,23 @@ def step_rows(record: Record) -> Iterator[Row]:
 
 
 def finding_rows(record: Record) -> Iterator[Row]:
-    for finding in findings_of(record):
-        yield {
-            "code": finding.code,
-            "severity": finding.severity,
-            "message": finding.message,
-            "share": finding.share,
-        }
+    return map(_finding_row, findings_of(record))
+
+
+def pooled_finding_rows(records: Sequence[Record]) -> Iterator[Row]:
+    """What shows only when runs are put together. Each of those runs gets the row."""
+    for pool in pools_of(records):
+        if finding := disagreement_between(pool.measured):
+            yield from ({"run": record.run, **_finding_row(finding)} for record in pool.measured)
+
+
+def _finding_row(finding: Finding) -> Row:
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "share": finding.share,
+    }
 
 
 def reported_rows(record: Record) -> Iterator[Row]:

@@ -70,6 +70,7 @@ class Headers:
                 python=interpreter.version if interpreter else "",
                 torch_stamp=interpreter.torch_stamp if interpreter else "",
                 environment=prepared.steering_variables(),
+                surroundings=prepared.surroundings,
             ),
             built=Built(source.origin, source.digest) if source else Built("command", unit=""),
         )

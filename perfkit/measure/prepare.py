@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import os
 import re
@@ -12,8 +13,10 @@ from dataclasses import dataclass
 from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.interpreter import Interpreter, find_interpreter
 from perfkit.measure.machine import available_bytes
+from perfkit.measure.surroundings import surroundings_of
 from perfkit.perf.cpus import parse_cpus
 from perfkit.record.case import THREAD_VARIABLES, Case
+from perfkit.record.machine import Surroundings
 from perfkit.worker.errors import Refused
 from perfkit.worker.workloads.contract import Config, Source
 
@@ -39,6 +42,10 @@ class Prepared:
 
     def steering_variables(self) -> dict[str, str]:
         return {name: value for name, value in sorted(self.env.items()) if _STEERING.fullmatch(name)}
+
+    @functools.cached_property
+    def surroundings(self) -> Surroundings:
+        return surroundings_of(self.case, self.program, self.env, self.steering_variables())
 
     def memory_problem(self) -> str | None:
         """Asked just before the launch, as what is free changes while a plan waits and runs."""

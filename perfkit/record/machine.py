@@ -103,8 +103,19 @@ class Torch:
 
 
 @dataclass(frozen=True)
+class Surroundings:
+    """What decides which code runs, beyond the case and its torch."""
+
+    digest: str  # of the rest, and of the steering variables, before any was scrubbed
+    folder: str = ""  # a command's working folder
+    search_paths: dict[str, str] = field(default_factory=dict)  # PYTHONPATH and LD_LIBRARY_PATH
+    code_stamp: str = ""  # changes when a command's program does, or the user's own modules and libraries
+
+
+@dataclass(frozen=True)
 class Software:
     python: str = ""
     torch: Torch | None = None
     torch_stamp: str = ""  # changes when torch's files do
     environment: dict[str, str] = field(default_factory=dict)  # variables that steer threads and kernels
+    surroundings: Surroundings | None = None

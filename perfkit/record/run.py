@@ -34,6 +34,7 @@ class Phase:
     seconds: float | None = None
     steps: int | None = None
     peak_rss_bytes: int | None = None
+    peak_is_upper_bound: bool | None = None  # the command stayed under its launcher's size
     children_rss_bytes: int | None = None  # sampled, and summed over child processes
     device_peak_bytes: int | None = None
     counts: tuple[Count, ...] = ()

@@ -7,6 +7,7 @@ from perfkit.measure.interpreter import find_interpreter
 from perfkit.measure.plan import Plan
 from perfkit.record.case import Case
 from perfkit.record.run import Record
+from perfkit.worker.names import parse_workload
 
 TORCH_ADVICE = "Install torch there, or give --python the path there of an interpreter that has it."
 
@@ -32,8 +33,8 @@ def lacked_torch(record: Record) -> bool:
 
 def script_of(case: Case) -> str | None:
     """The file of `model.py` or `model.py:name`."""
-    path = case.workload if case.workload.endswith(".py") else case.workload.rpartition(":")[0]
-    return path if case.kind == "model" and path.endswith(".py") else None
+    name = parse_workload(case.workload)
+    return name.path if case.kind == "model" and name.kind == "script" else None
 
 
 def _needs_torch(case: Case) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from perfkit.analysis.comparison import Comparison, Pair, row_of
 from perfkit.analysis.differences import differences
 from perfkit.analysis.intervals import LEAST_PROCESSES, Estimate, centre, processes_to_decide
-from perfkit.analysis.pools import Pool, label, varying
+from perfkit.analysis.pools import Pool
+from perfkit.analysis.traits import label, varying
 from perfkit.analysis.units import MISSING, counted, duration, listed
 from perfkit.record.reproduce import command_line
 from perfkit.render.document import Block, Cell, Code, Document, Facts, Paragraph, Section, Table, Tone

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from perfkit.analysis.contention import threads_instead
 from perfkit.analysis.performance_table import (
     PerformanceTable,
     Row,
@@ -14,7 +15,8 @@ from perfkit.analysis.performance_table import (
     tables_by_kind,
     throughput,
 )
-from perfkit.analysis.pools import DIGEST, Pool, each_once, newest, pools_of, unknown_machines_apart
+from perfkit.analysis.pools import Pool, each_once, newest, pools_of, unknown_machines_apart
+from perfkit.analysis.traits import DIGEST
 from perfkit.analysis.units import MISSING, counted, duration, figure, listed
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Chart, Document, Facts, Line, Paragraph, Section, Table
@@ -117,6 +119,13 @@ def _notes(table: PerformanceTable, is_model: bool) -> list[Block]:
     words = [f"All: {table.shared}."] if is_model and table.shared else []
     if any(pool and len(pool.latencies_s) > 1 for row in table.rows for pool in row.cells):
         words.append("A figure is the median over a case's processes.")
+    cells = [pool for row in table.rows for pool in row.cells if pool]
+    if stalling := list(dict.fromkeys(pool.asked["workload"] for pool in cells if pool.stalls)):
+        words.append(f"Where steps stall, as in {listed(stalling)}, it goes by the mean step.")
+    if any(threads_instead(pool.record) for pool in cells):
+        words.append(
+            "Warning: a workload ran on other threads than --threads asked for; `ran on` gives their number."
+        )
     if inverse := sorted({row.unit for row in table.rows if is_model and row.unit.startswith("s/")}):
         words.append(f"In {listed(inverse)}, less is better.")
     return [Paragraph(" ".join(words), "muted")] if words else []

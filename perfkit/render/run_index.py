@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from perfkit.analysis.metrics import metrics_of
-from perfkit.analysis.pools import Pool, label, varying
+from perfkit.analysis.pools import Pool
+from perfkit.analysis.traits import label, varying
 from perfkit.analysis.units import MISSING, counted, duration, figure, memory
 from perfkit.record.run import Record
-from perfkit.render.document import Block, Cell, Code, Facts, Paragraph, Section, Table, Tone
+from perfkit.render.document import Block, Cell, Code, Facts, Findings, Paragraph, Section, Table, Tone
 from perfkit.render.sections import sections_of
 
 _MOST_IN_FULL = 24  # a whole report takes tens of kilobytes
@@ -51,6 +52,8 @@ class RunIndex:
             yield Section(title, blocks, brief=False, folded=True, anchor=self.anchor(record))
 
     def doubted(self) -> Iterator[Section]:
+        if disagreements := [pool.disagreement for pool in self._pools if pool.disagreement]:
+            yield Section("Runs that disagree", [Findings(disagreements)])
         rows: list[list[str | Cell]] = [
             [self._link(pool.record), ", ".join(pool.doubts)] for pool in self._pools if pool.doubts
         ]

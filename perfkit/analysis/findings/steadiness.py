@@ -8,7 +8,8 @@ from itertools import accumulate, pairwise
 
 from perfkit.analysis.contention import is_crowded, is_oversubscribed, other_cpus
 from perfkit.analysis.findings import Finding
-from perfkit.analysis.metrics import metrics_of, phases_named, quantile, step_seconds
+from perfkit.analysis.metrics import metrics_of, phases_named
+from perfkit.analysis.steps import quantile, step_seconds
 from perfkit.analysis.units import counted, duration, figure, percent
 from perfkit.record.run import Process, Record
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from perfkit.analysis import symbols
-from perfkit.analysis.contention import is_crowded, is_oversubscribed, torch_threads
+from perfkit.analysis.contention import is_crowded, is_oversubscribed, threads_instead, torch_threads
 from perfkit.analysis.counts import per_step
 from perfkit.analysis.findings import Finding
 from perfkit.analysis.kernels import chief_of, evidence
@@ -18,6 +18,15 @@ def find(record: Record) -> Iterator[Finding]:
     threads, cpus = torch_threads(record), record.machine.usable_cpus
     if not threads or metrics_of(record).latency_s is None:
         return
+    if used := threads_instead(record):
+        seen = (
+            f"The workload ran on {counted(used, 'thread')}, though --threads asked for "
+            f"{record.case.threads}."
+        )
+        advice = (
+            "It probably calls torch.set_num_threads itself. Remove that call, so that the option decides."
+        )
+        yield Finding("threads-overridden", "warning", seen, advice)
     kernels = evidence(record)
     spin = sum(kernel.share for kernel in kernels if kernel.kind == symbols.SPIN)
     if cpus and is_oversubscribed(record):

@@ -71,6 +71,9 @@ class Earlier:
             return False
         if record.machine.host != self._host:
             return self._plan.any_host
+        known = record.software.surroundings
+        if known and known.digest != prepared.surroundings.digest:
+            return False
         return record.software.torch_stamp == (
             prepared.interpreter.torch_stamp if prepared.interpreter else ""
         )

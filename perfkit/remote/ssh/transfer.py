@@ -12,6 +12,7 @@ from typing import Any
 
 from perfkit.atomic import replacing
 from perfkit.errors import PerfkitError
+from perfkit.measure.local_imports import neighbours
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.progress import Observer
 from perfkit.record.case import Case
@@ -21,7 +22,6 @@ from perfkit.record.run import Record
 from perfkit.record.scrub import local_identity, scrub
 from perfkit.remote.messages import OutputFile
 from perfkit.remote.preflight import script_of
-from perfkit.remote.ssh.imports import neighbours
 from perfkit.remote.ssh.job_name import job_name, short_hash
 from perfkit.remote.wire import LaptopWire, digest_of
 from perfkit.worker.workloads.catalog import CATALOG

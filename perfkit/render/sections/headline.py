@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from perfkit.analysis.counts import cpus_used
 from perfkit.analysis.findings import findings_of
-from perfkit.analysis.metrics import Metrics, metrics_of, process_latencies
+from perfkit.analysis.metrics import Metrics, metrics_of
+from perfkit.analysis.steps import process_latencies
 from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Code, Facts, Figure, Findings, Headline, Paragraph, Section
@@ -41,6 +42,8 @@ def _of_steps(record: Record, metrics: Metrics) -> Iterator[Figure]:
     if metrics.latency_s is not None:
         detail = f"p90 {duration(metrics.p90_s)}" if metrics.p90_s else counted(metrics.steps, "step")
         yield Figure("Median step", duration(metrics.latency_s), detail)
+    if metrics.stalls:
+        yield Figure("Mean step", duration(metrics.mean_s), f"slowest {duration(metrics.slowest_s)}")
     if metrics.throughput is not None:
         is_rate = built.unit in ("FLOP/s", "B/s")
         rate = (
@@ -49,7 +52,7 @@ def _of_steps(record: Record, metrics: Metrics) -> Iterator[Figure]:
             else f"{figure(metrics.throughput)} {built.unit}"
         )
         spread = "" if metrics.spread is None else f"spread {percent(metrics.spread)}"
-        yield Figure("Throughput", rate, spread)
+        yield Figure("Throughput", rate, "by the mean" if metrics.stalls else spread)
     if metrics.ttfb_s is not None:
         yield Figure(
             "Time to first batch", duration(metrics.ttfb_s), f"build alone {duration(metrics.build_s)}"

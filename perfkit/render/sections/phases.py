@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from perfkit.analysis.counts import ratios, totals
-from perfkit.analysis.metrics import median, phase_seconds
+from perfkit.analysis.metrics import phase_seconds
+from perfkit.analysis.steps import median
 from perfkit.analysis.units import MISSING, duration, memory, scaled
 from perfkit.record.events import split_name
 from perfkit.record.run import PHASES, Record

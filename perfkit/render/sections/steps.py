@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from perfkit.analysis.metrics import block_calls, metrics_of
+from perfkit.analysis.metrics import metrics_of
+from perfkit.analysis.steps import block_calls
 from perfkit.analysis.units import counted, duration, percent
 from perfkit.record.run import Process, Record
 from perfkit.render.document import Chart, Line, Paragraph, Section
