@@ -1,32 +1,130 @@
-"""Figures that a command prints about itself, in TorchBench's or PyTorchObserver's form."""
+"""Figures that a command prints about itself: TorchBench, PyTorch's benchmarks, ExecuTorch, llama-bench."""
 
 import json
-import math
+import logging
 import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
 
+from perfkit.measure.llama_bench import llama_bench_figures
 from perfkit.record.run import Reported
 
 MOST_REPORTED = 1000
+_LONGEST_LINE = 8192
+_LONGEST_NAME = 200
+_LARGEST = 1e99
 
-_TORCHBENCH = re.compile(
-    r"(CPU Wall Time per batch|CPU Total Wall Time|CPU Wall Time|GPU Time per batch|GPU Time"
-    r"|Time to first batch|CPU Peak Memory|GPU(?: \d+)? Peak Memory):\s+"
-    r"(\d{1,20}(?:\.\d{1,20})?) (milliseconds|ms|GB)\b"
-)
 _OBSERVER = "PyTorchObserver "
+# A line is searched only if it holds one of these, which `str.find` tells at the speed of memory.
+_MARKS = (
+    *(_OBSERVER, "# Name: ", " Time", "Time to first", "Peak Memory", "Memory Bandwidth"),
+    *("PT2 ", "TFLOPs", "Correctness: ", "Accuracy:   "),
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_NUMBER = r"(-?\d{1,20}(?:\.\d{1,20})?(?:e[-+]?\d\d?)?|nan|inf)(?![\w.,])"
+_TORCHBENCH = re.compile(
+    r"((?:[CGX]PU) (?:Total Wall |Wall |Dispatch )?Time(?: per batch)?|Time to first batch"
+    r"|[CGX]PU(?: \d+)? Peak Memory|PT2 Compilation time|(?:GPU |Model )?(?:FLOPS|Flops)):\s+"
+    rf"{_NUMBER} (milliseconds|ms|seconds|GB|TFLOPs per second)\b"
+    rf"|(PT2 Graph Breaks|Correctness(?=:\s\s)):\s+{_NUMBER}"
+)
+_VERDICT = re.compile(r"(Correctness|Accuracy(?=:\s{8})):\s+(True|pass|False|fail\w*)\s*$")
+_UNITS = {"milliseconds": "ms", "seconds": "s", "TFLOPs per second": "TFLOP/s"}
+_OPERATOR = re.compile(
+    rf"((?:Forward|Backward) Execution Time|Peak Memory|Memory Bandwidth) \((us|KB|GB/s)\) : {_NUMBER}"
+)
+# ExecuTorch prints moments. These are the spans that its own report makes of them.
+_SPANS = (
+    ("model load", "model_load_start_ms", "model_load_end_ms"),
+    ("inference", "inference_start_ms", "inference_end_ms"),
+    ("prompt evaluation", "inference_start_ms", "prompt_eval_end_ms"),
+    ("generation", "prompt_eval_end_ms", "inference_end_ms"),
+    ("first token", "inference_start_ms", "first_token_ms"),
+)
+_SCALE = "SCALING_FACTOR_UNITS_PER_SECOND"
+
+_log = logging.getLogger(__name__)
+
+
+def figures_in(text: str) -> tuple[Reported, ...]:
+    """All the figures in a program's output. The user is warned of any that are left out."""
+    unread: list[str] = []
+    found = chain(_line_figures(text, unread), llama_bench_figures(text, unread))
+    figures = []
+    for figure in islice(found, MOST_REPORTED + 1):
+        if abs(figure.value) < _LARGEST:
+            figures.append(figure)
+        else:
+            unread.append(f"{figure.metric}: {figure.value}")
+    if unread:
+        more = f" (and {len(unread) - 1:,} more)" if len(unread) > 1 else ""
+        _log.warning(
+            "A figure of the program's own cannot be read, and is left out: %r%s", unread[0][:80], more
+        )
+    if len(figures) > MOST_REPORTED:
+        _log.warning("Only the first %s of the program's own figures are kept.", f"{MOST_REPORTED:,}")
+    return tuple(figures[:MOST_REPORTED])
 
 
 def reported_in(line: str) -> Reported | None:
-    if match := _TORCHBENCH.search(line):
-        return Reported("TorchBench", match[1], float(match[2]), "GB" if match[3] == "GB" else "ms")
-    _, found, rest = line.partition(_OBSERVER)
-    if not found:
-        return None
+    return next(iter(figures_in(line)), None)
+
+
+def _marked_lines(text: str) -> Iterator[str]:
+    places = {mark: place for mark in _MARKS if (place := text.find(mark)) >= 0}
+    end = 0
+    while places:
+        place = min(places.values())
+        before = text[max(end, place - 200) : place].replace("\r", "\n").rpartition("\n")[2]
+        end = text.find("\n", place, place + _LONGEST_LINE)
+        after = text[place : end if end >= 0 else place + _LONGEST_LINE].partition("\r")[0]
+        end = place + len(after)
+        yield _COLOUR.sub("", before + after)
+        moved = ((mark, at if at >= end else text.find(mark, end)) for mark, at in places.items())
+        places = {mark: at for mark, at in moved if at >= 0}
+
+
+def _line_figures(text: str, unread: list[str]) -> Iterator[Reported]:
+    operator = ""
+    for line in _marked_lines(text):
+        if _OBSERVER in line:
+            yield from _observed(line.partition(_OBSERVER)[2].strip(), unread)
+        elif "# Name: " in line:
+            operator = line.partition("# Name: ")[2].strip()[:_LONGEST_NAME]
+        elif match := _OPERATOR.search(line):
+            yield Reported("operator_benchmark", match[1], float(match[3]), match[2], operator)
+        elif match := _TORCHBENCH.search(line):
+            unit = _UNITS.get(match[3], match[3] or "")
+            yield Reported("TorchBench", match[1] or match[4], float(match[2] or match[5]), unit)
+        elif match := _VERDICT.search(line):
+            yield Reported("TorchBench", match[1], float(match[2] in ("True", "pass")), subject=match[2])
+
+
+def _observed(rest: str, unread: list[str]) -> list[Reported]:
+    if not rest.startswith("{"):
+        return []
     try:
-        fields, _ = json.JSONDecoder().raw_decode(rest.strip())
-        value = float(fields["value"])
-        metric, unit, subject = (str(fields.get(key, ""))[:200] for key in ("metric", "unit", "type"))
-    except (ValueError, TypeError, KeyError, RecursionError, OverflowError):
-        return None
-    sound = math.isfinite(value) and abs(value) < 1e99
-    return Reported("PyTorchObserver", metric, value, unit, subject) if sound else None
+        fields, _ = json.JSONDecoder().raw_decode(rest)
+        if "generated_tokens" in fields:
+            return list(_executorch(fields))
+        metric, unit, subject = (
+            str(fields.get(key, ""))[:_LONGEST_NAME] for key in ("metric", "unit", "type")
+        )
+        return [Reported("PyTorchObserver", metric, float(fields["value"]), unit, subject)]
+    except (ValueError, TypeError, KeyError, RecursionError, ArithmeticError):
+        unread.append(_OBSERVER + rest)
+        return []
+
+
+def _executorch(fields: dict[str, Any]) -> Iterator[Reported]:
+    to_ms = 1000 / fields.get(_SCALE, 1000)
+    moments = {name for _, *ends in _SPANS for name in ends}
+    for name, value in fields.items():
+        if name.endswith("_time_ms"):
+            yield Reported("ExecuTorch", name.removesuffix("_ms")[:_LONGEST_NAME], value * to_ms, "ms")
+        elif name not in (*moments, _SCALE) and not name.endswith("_ms") and isinstance(value, int | float):
+            yield Reported("ExecuTorch", name[:_LONGEST_NAME], float(value))
+    for name, start, end in _SPANS:
+        if 0 < fields.get(start, 0) <= fields.get(end, 0):  # a moment that never came is printed as 0
+            yield Reported("ExecuTorch", name, (fields[end] - fields[start]) * to_ms, "ms")
