@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from perfkit.record.outside import ARGUMENTS, PATHS, VARIABLES
+
 Kind = Literal["model", "command", "operator", "load", "doctor", "import"]
 LastPhase = Literal["build", "first", "steady"]
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")  # which `threads` sets
@@ -12,9 +14,9 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 class Case:
     """A workload with its settings."""
 
-    workload: str
+    workload: str = field(metadata=PATHS)
     kind: Kind = "model"
-    command: tuple[str, ...] = ()
+    command: tuple[str, ...] = field(default=(), metadata=ARGUMENTS)
     test: str = "eval"
     device: str = "cpu"
     batch_size: int | None = None
@@ -24,16 +26,16 @@ class Case:
     mode: str = "eager"
     channels_last: bool = False
     pretrained: bool = False
-    data: str | None = None
+    data: str | None = field(default=None, metadata=PATHS)
     input_shape: tuple[str, ...] = ()
     trust_pickle: bool = False
-    torchbench: str | None = None
-    plugin: tuple[str, ...] = ()
-    python: str | None = None
-    env: dict[str, str] = field(default_factory=dict)
+    torchbench: str | None = field(default=None, metadata=PATHS)
+    plugin: tuple[str, ...] = field(default=(), metadata=PATHS)
+    python: str | None = field(default=None, metadata=PATHS)
+    env: dict[str, str] = field(default_factory=dict, metadata=VARIABLES)
     cpus: str | None = None
     # Settings that only one kind of workload understands.
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict, metadata=PATHS)
 
     @property
     def on_cpu(self) -> bool:
@@ -55,4 +57,4 @@ class Method:
     label: str | None = None
     last_phase: LastPhase = "steady"
     # Passes that follow the last phase, in order, each with its options: see extras.py.
-    extras: dict[str, dict[str, Any]] = field(default_factory=dict)
+    extras: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=PATHS)

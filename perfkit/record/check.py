@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from perfkit.record.outside import PATHS, TEXT
+
 
 @dataclass(frozen=True)
 class Output:
@@ -42,11 +44,12 @@ class Check:
     # that both sides have.
     layers: tuple[Layer, ...] = ()
     saved_bytes: int | None = None
-    reference: str = ""  # what it was made from, and where; empty when there was none
+    # What it was made from, and where; empty when there was none.
+    reference: str = field(default="", metadata=PATHS)
     weights: Literal["same", "different", "unknown"] = "unknown"
     different_weights: tuple[str, ...] = ()
     inputs: Literal["same", "different", "unknown"] = "unknown"
-    refused: str = ""  # why there is no verdict
+    refused: str = field(default="", metadata=PATHS)  # why there is no verdict
 
     @property
     def first_divergence(self) -> Layer | None:
@@ -57,5 +60,5 @@ class Check:
 class Export:
     format: str = ""
     size_bytes: int | None = None
-    refused: str = ""
-    unsupported: str = ""
+    refused: str = field(default="", metadata=PATHS)
+    unsupported: str = field(default="", metadata=TEXT)

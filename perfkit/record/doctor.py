@@ -1,7 +1,9 @@
 """What `doctor`'s extra passes leave in a record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from perfkit.record.outside import TEXT
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class KnownLoops:
 @dataclass(frozen=True)
 class TorchImport:
     state: Literal["imported", "missing", "broken"]
-    problem: str = ""
+    problem: str = field(default="", metadata=TEXT)
 
 
 @dataclass(frozen=True)

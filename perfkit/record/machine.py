@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from perfkit.record.outside import PATHS, VARIABLES
+
 CountStatus = Literal["counted", "not supported", "not counted", "not permitted", "suspect"]
 
 
@@ -21,7 +23,7 @@ class Core:
     """The notes on a core, as they stood when the run was made."""
 
     name: str
-    basis: str = ""  # where the meanings come from
+    basis: str = field(default="", metadata=PATHS)  # where the meanings come from
     emulated: bool = False
     counters: str = ""
     vector: str = ""
@@ -64,7 +66,7 @@ class Event:
     status: CountStatus = "counted"
     privilege: str = ""  # "user+kernel", "user" or "kernel"
     hardware: bool = False  # it needs one of the core's counters
-    reason: str = ""  # why it does not count
+    reason: str = field(default="", metadata=PATHS)  # why it does not count
     printed: tuple[str, ...] = ()  # perf's names for it: one for each kind of core
     encodings: tuple[dict[str, int], ...] = ()  # perf_event_attr's fields, likewise
 
@@ -75,7 +77,7 @@ class Counting:
 
     perf_version: str = ""
     state: Literal["working", "missing", "broken", "not permitted"] = "working"
-    problem: str = ""
+    problem: str = field(default="", metadata=PATHS)
     paranoid: int | None = None
     superuser: bool = False
     events: tuple[Event, ...] = ()
@@ -93,12 +95,12 @@ class Torch:
     threads: int | None = None
     interop_threads: int | None = None
     cpu_capability: str = ""
-    blas: str = ""
+    blas: str = field(default="", metadata=PATHS)
     blas_kernel: str = ""  # the kernel set that OpenBLAS picked
     onednn: bool | None = None
     quantized_engines: tuple[str, ...] | None = None
-    config: str = ""
-    parallel_info: str = ""
+    config: str = field(default="", metadata=PATHS)
+    parallel_info: str = field(default="", metadata=PATHS)
     devices: tuple[str, ...] = ()  # accelerators, by name
 
 
@@ -107,8 +109,9 @@ class Surroundings:
     """What decides which code runs, beyond the case and its torch."""
 
     digest: str  # of the rest, and of the steering variables, before any was scrubbed
-    folder: str = ""  # a command's working folder
-    search_paths: dict[str, str] = field(default_factory=dict)  # PYTHONPATH and LD_LIBRARY_PATH
+    folder: str = field(default="", metadata=PATHS)  # a command's working folder
+    # PYTHONPATH and LD_LIBRARY_PATH.
+    search_paths: dict[str, str] = field(default_factory=dict, metadata=PATHS)
     code_stamp: str = ""  # changes when a command's program does, or the user's own modules and libraries
 
 
@@ -117,5 +120,6 @@ class Software:
     python: str = ""
     torch: Torch | None = None
     torch_stamp: str = ""  # changes when torch's files do
-    environment: dict[str, str] = field(default_factory=dict)  # variables that steer threads and kernels
+    # Variables that steer threads and kernels.
+    environment: dict[str, str] = field(default_factory=dict, metadata=VARIABLES)
     surroundings: Surroundings | None = None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from perfkit.record.outside import PATHS
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -47,13 +49,13 @@ class Operators:
     onednn_enabled: bool = True
     compiled: bool = False
     launches_only: bool = False  # the times are those of queueing work for an accelerator
-    counting_problem: str = ""
-    trace_problem: str = ""
+    counting_problem: str = field(default="", metadata=PATHS)
+    trace_problem: str = field(default="", metadata=PATHS)
 
 
 @dataclass(frozen=True)
 class Symbol:
-    library: str
+    library: str = field(metadata=PATHS)
     name: str  # empty for the samples of a library that no listed symbol covers
     samples: int
 

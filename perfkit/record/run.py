@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from perfkit.record.case import Case, Method
 from perfkit.record.machine import Counting, CountStatus, Machine, Software
+from perfkit.record.outside import PATHS, TEXT
 
 RunStatus = Literal["ok", "failed", "interrupted", "skipped"]
 
@@ -59,7 +60,7 @@ class Sample:
 @dataclass(frozen=True)
 class Failure:
     cause: Literal["exception", "signal", "exit", "timeout", "interrupted", "lost", "refused", "unsupported"]
-    message: str
+    message: str = field(metadata=TEXT)
     phase: str = ""
     signal: str = ""
     missing: str = ""  # the library for want of which the workload was refused
@@ -73,7 +74,7 @@ class Reported:
     metric: str
     value: float
     unit: str = ""
-    subject: str = ""
+    subject: str = field(default="", metadata=PATHS)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Process:
     phases: tuple[Phase, ...] = ()
     failure: Failure | None = None
     exit_code: int | None = None
-    stderr_tail: str = ""
+    stderr_tail: str = field(default="", metadata=TEXT)
     samples: tuple[Sample, ...] | None = None  # None: the sensors were not sampled
     reported: tuple[Reported, ...] = ()
     figures: dict[str, float] = field(default_factory=dict)  # the workload's own, with units in the names
@@ -91,7 +92,7 @@ class Process:
 class Built:
     """The workload as it was found and built."""
 
-    origin: str = ""
+    origin: str = field(default="", metadata=PATHS)
     digest: str = ""
     unit: str = "step/s"
     items_per_step: float = 1
@@ -105,7 +106,7 @@ class Extra:
 
     data: dict[str, Any] = field(default_factory=dict)
     seconds: float | None = None
-    error: str = ""
+    error: str = field(default="", metadata=TEXT)
     signal: str = ""  # that ended the worker during it
     skipped: bool | None = None  # an earlier one ended the worker
 
@@ -128,7 +129,7 @@ class Record:
     status: RunStatus
     case: Case
     method: Method = field(default_factory=Method)
-    reproduce: str = ""
+    reproduce: str = field(default="", metadata=PATHS)
     key: str = ""  # of the case and the method: how a sweep knows its finished cases
     machine: Machine = field(default_factory=Machine)
     counting: Counting = field(default_factory=Counting)
@@ -137,7 +138,7 @@ class Record:
     processes: tuple[Process, ...] = ()
     extras: dict[str, Extra] = field(default_factory=dict)
     series: tuple[Series, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = field(default=(), metadata=PATHS)
 
     @property
     def failure(self) -> Failure | None:
