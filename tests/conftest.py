@@ -11,6 +11,10 @@ import pytest
 from fork_server import ForkServer
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "forked_workers: the `perfkit` fixture's workers have torch already")
+
+
 def pytest_collection_finish():
     gc.freeze()  # torch and pandas are imported by now, and every full collection would walk them
     if torch := sys.modules.get("torch"):
@@ -37,9 +41,17 @@ def fork_server(own_turn, bytecode):
         yield server
 
 
+@pytest.fixture(scope="session")
+def torch_fork_server(own_turn, bytecode):
+    with contextlib.closing(ForkServer(with_torch=True)) as server:
+        yield server
+
+
 @pytest.fixture
-def perfkit(tmp_path, fork_server):
+def perfkit(tmp_path, request):
     """Takes the options of `subprocess.run`. Any but cwd, env and timeout gets a new interpreter."""
+    with_torch = request.node.get_closest_marker("forked_workers")
+    fork_server = request.getfixturevalue("torch_fork_server" if with_torch else "fork_server")
 
     def run(*arguments, **options):
         words, options = list(map(str, arguments)), {"cwd": tmp_path, "timeout": 600, **options}

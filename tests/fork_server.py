@@ -10,6 +10,7 @@ import importlib
 import json
 import os
 import pkgutil
+import runpy
 import select
 import signal
 import subprocess
@@ -25,10 +26,11 @@ def _start_up_variables(env):
 
 
 class ForkServer:
-    def __init__(self):
+    def __init__(self, *, with_torch=False):
         self._started_with = _start_up_variables(os.environ)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._server = subprocess.Popen([sys.executable, "-P", __file__], bufsize=0, **pipes)
+        command = [sys.executable, "-P", __file__, *["torch"] * with_torch]
+        self._server = subprocess.Popen(command, bufsize=0, **pipes)
 
     def can_run(self, *, cwd, timeout, env=None, **others):
         """A copy cannot have other streams or limits, nor variables that Python reads as it starts."""
@@ -80,7 +82,6 @@ def _warm_up():
     app = typer.Typer()
     app.command()(command)
     app(["--number", "1", "--words", "a"], standalone_mode=False)
-    gc.freeze()  # or each copy would walk, and so copy, every object as it ends
 
 
 def _serve():
@@ -106,5 +107,8 @@ if __name__ == "__main__":
     from perfkit.cli.main import main
 
     _warm_up()
+    if "torch" in sys.argv:
+        main = runpy.run_path(str(Path(__file__).with_name("forked_workers.py")))["adapt"](main)
+    gc.freeze()  # or each copy would walk, and so copy, every object as it ends
     _serve()
     sys.exit(main())

@@ -35,6 +35,7 @@ def assert_refused(ended, words):
     assert "Traceback" not in ended.stderr
 
 
+@pytest.mark.forked_workers
 def test_a_reference_of_any_name_passes_and_fits_only_its_workload(perfkit, tmp_path):
     assert perfkit("check", "BERT_tiny", "--bs", 2, "--save", "ref.pt", "--threads", 1).returncode == 0
     passed = perfkit("check", "BERT_tiny", "--against", "ref.pt", "--threads", 1)
@@ -51,6 +52,7 @@ def test_a_reference_of_any_name_passes_and_fits_only_its_workload(perfkit, tmp_
     assert_refused(perfkit("check", "BERT_tiny", "--against", "cut"), "damaged")
 
 
+@pytest.mark.forked_workers
 def test_the_first_divergence_has_a_line_to_itself(perfkit, model):
     failed = perfkit("check", model(UNSEEDED), "--env", "GAIN=1.01", "--against", "env=GAIN=1")
     assert failed.returncode == 1, failed.stderr
@@ -102,7 +104,11 @@ def test_a_function_has_no_module_to_export(perfkit, model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "mode", ["jit", *(pytest.param(mode, marks=pytest.mark.slow) for mode in ("mobile", "export", "aot"))]
+    "mode",
+    [
+        pytest.param("jit", marks=pytest.mark.forked_workers),
+        *(pytest.param(mode, marks=pytest.mark.slow) for mode in ("mobile", "export", "aot")),
+    ],
 )
 def test_an_export_loads_runs_and_agrees_with_its_source(perfkit, tmp_path, mode):
     exported = perfkit("export", "BERT_tiny", "--mode", mode, "-o", "saved", "--threads", 1)
@@ -129,6 +135,7 @@ def test_an_unseeded_file_agrees_with_another_way_to_run_it(perfkit, model, agai
     assert json.loads(ended.stdout)
 
 
+@pytest.mark.forked_workers
 def test_a_cold_load_of_memory_that_cannot_be_evicted_says_so(perfkit):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         torch.save({"w": torch.ones(1 << 18)}, Path(folder, "weights.pt"))

@@ -38,6 +38,7 @@ def bare_python(tmp_path):
     return path
 
 
+@pytest.mark.forked_workers
 def test_it_describes_torch_and_sees_too_many_threads(doctor, tmp_path):
     cpu = min(os.sched_getaffinity(0))
     rows = doctor("--threads", "2", "--cpus", cpu, "--out", "kept")

@@ -29,6 +29,7 @@ def calls_in(step):
     return operator_calls.run(Context(Workload(step), Config(), {}, lambda: None, 2.0, []))["calls"]
 
 
+@pytest.mark.forked_workers
 def test_from_replays_the_heaviest_call_at_its_shapes_and_strides(ops, perfkit, model, tmp_path):
     result = ops("--from", model(MODEL), "--bs", 200, "--top", 1)
 

@@ -52,6 +52,7 @@ OPERATORS = [
 """
 
 
+@pytest.mark.forked_workers
 def test_a_crash_is_recorded_and_the_rest_go_on_in_a_new_worker(ops, model, tmp_path):
     result = ops("--file", model(CRASHING))
 
@@ -71,6 +72,7 @@ def test_a_crash_is_recorded_and_the_rest_go_on_in_a_new_worker(ops, model, tmp_
     assert fresh not in shared
 
 
+@pytest.mark.forked_workers
 def test_the_example_file_is_measured_and_its_records_say_how_to_repeat_them(ops, perfkit, tmp_path):
     shutil.copy(EXAMPLE, tmp_path)
     result = ops("--file", "operators.py", "--use_jit", "true", "--framework", "Caffe2,PyTorch")
@@ -92,12 +94,14 @@ def test_the_example_file_is_measured_and_its_records_say_how_to_repeat_them(ops
     assert "the loop's own" in " ".join(table.split())
 
 
+@pytest.mark.forked_workers
 def test_a_device_that_no_test_can_use_is_an_error(ops):
     result = ops("--operator", "relu_", "--device", "cuda:99")
     assert result.returncode == 2
     assert "cuda:99 is not available" in result.stderr
 
 
+@pytest.mark.forked_workers
 def test_overhead_is_given_as_observer_lines(perfkit):
     flags = "--tag-filter overhead --ai_pep_format true --iterations 20 --warmup-iterations 3"
     result = perfkit("ops", *flags.split(), "--mkl_num_threads", 2)
@@ -109,6 +113,7 @@ def test_overhead_is_given_as_observer_lines(perfkit):
     assert all(value > 0 for value in latencies.values())
 
 
+@pytest.mark.forked_workers
 def test_check_finds_faults_alone_and_against_a_reference(ops, perfkit, model, tmp_path):
     path = model(FAULTY)
     saving = ops("--file", path, "--check", "--save", "good", quick=("--threads", 1))

@@ -50,6 +50,7 @@ def callable_of(set_up, step):
     return f"import torch\ndef build(config):\n    {set_up}\n    return lambda: {step}\n"
 
 
+@pytest.mark.forked_workers
 def test_a_custom_operator_that_does_most_of_the_work_is_the_top_one(measure, model):
     source = CUSTOM.format(body="[torch.ones(512, 512) @ torch.ones(512, 512) for _ in range(20)]")
     record, done = measure("stat", model(source))
@@ -60,6 +61,7 @@ def test_a_custom_operator_that_does_most_of_the_work_is_the_top_one(measure, mo
     assert "profiler" not in done.stderr
 
 
+@pytest.mark.forked_workers
 def test_fresh_pages_on_two_threads_are_counted_in_their_operator(measure, model):
     record, _ = measure("profile", model(CUSTOM.format(body=FRESH_PAGES)), threads=2)
     top = operator_rows(record)[0]
@@ -71,6 +73,7 @@ def test_fresh_pages_on_two_threads_are_counted_in_their_operator(measure, model
 
 
 @pytest.mark.parametrize("product", ["a @ a", "torch.nn.functional.linear(a, a)"])
+@pytest.mark.forked_workers
 def test_a_bf16_product_without_onednn_is_the_first_finding(measure, model, product):
     set_up = "torch.backends.mkldnn.enabled = False; a = torch.randn(256, 256).bfloat16()"
     record, _ = measure("profile", model(callable_of(set_up, product)), threads=2)
@@ -81,6 +84,7 @@ def test_a_bf16_product_without_onednn_is_the_first_finding(measure, model, prod
     assert "ATen fallback" in [row["kind"] for row in kernel_rows(record)[:3]]
 
 
+@pytest.mark.forked_workers
 def test_more_threads_than_cores_is_the_first_finding(measure):
     one_cpu = min(os.sched_getaffinity(0))
     record, _ = measure("profile", "BERT_tiny", "--cpus", one_cpu, threads=4)

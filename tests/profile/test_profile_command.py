@@ -15,6 +15,7 @@ from perfkit.record.reading import read_record
 NO_TORCH = "def build(config):\n    return lambda: sum(range(10_000))\n"
 
 
+@pytest.mark.forked_workers
 def test_a_training_profile_reaches_the_terminal_frames_report_and_trace(measure, tmp_path):
     record, done = measure("profile", "BERT_tiny", "-t", "train", "--trace", "new/trace.json")
     assert not [extra.error for extra in record.extras.values() if extra.error]
@@ -61,6 +62,7 @@ def test_a_perf_that_cannot_sample_costs_only_the_kernels(perfkit, model, tmp_pa
     assert "no timer" in " ".join(done.stdout.split())
 
 
+@pytest.mark.forked_workers
 def test_a_step_that_fails_in_a_pass_costs_only_that_pass(measure, model):
     source = """
         import torch

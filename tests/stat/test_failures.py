@@ -158,6 +158,7 @@ def test_bad_input_is_refused_before_any_work(perfkit, model, tmp_path, argument
     assert not (tmp_path / "ran").exists() and not list(tmp_path.glob("reports/*.json"))
 
 
+@pytest.mark.forked_workers
 def test_an_absent_device_is_refused_before_the_build(perfkit, tmp_path):
     done = perfkit("stat", "BERT_tiny", "-d", "cuda:99")
     assert done.returncode == 2 and "cuda:99 is not available" in done.stderr

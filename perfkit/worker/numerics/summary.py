@@ -68,8 +68,9 @@ def as_stored(values: list[float]) -> tuple[float, ...]:
 
 
 def _pack(values: Sequence[float]) -> str:
-    bounded = (math.copysign(min(abs(value), _LARGEST_FP32), value) for value in values)
-    return base64.b64encode(struct.pack(f"<{len(values)}f", *bounded)).decode()
+    if not sum(map(abs, values)) < _LARGEST_FP32:  # seldom, and far quicker to rule out than to do
+        values = [math.copysign(min(abs(value), _LARGEST_FP32), value) for value in values]
+    return base64.b64encode(struct.pack(f"<{len(values)}f", *values)).decode()
 
 
 def _unpack(text: str) -> tuple[float, ...]:

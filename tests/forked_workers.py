@@ -1,0 +1,80 @@
+"""Lets the commands of a fork server fork their workers too, so that torch is imported once for all.
+
+The worker is still a process of its own, with the real perf attached. It runs the real hold.py and boot.py,
+but calls them where it would have started a Python. So its startup, import and memory are not a real
+worker's, and the libraries have read their variables already: tests of those must not use this.
+"""
+
+import contextlib
+import gc
+import os
+import runpy
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from perfkit import programs
+
+_start, _execve = programs.start, os.execve
+
+
+def adapt(main):
+    """Gives a `main` that forks its workers."""
+    import torch  # noqa: F401
+
+    programs.start = _start_or_fork
+    return lambda: _exit_after(lambda: sys.exit(main()))
+
+
+def _start_or_fork(words, **options):
+    scripts = [index for index, word in enumerate(words) if Path(word).name == "hold.py"]
+    if scripts:  # Popen has set the streams and the session by the time it calls this
+        options["preexec_fn"] = lambda: _hold(words[scripts[0] :], options["pass_fds"])
+    return _start(words, **options)
+
+
+def _hold(argv, kept_fds):
+    """Drops what an exec would drop."""
+    gc.freeze()  # the supervisor's files must never be closed again, as their numbers will be reused
+    gc.enable()
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    for fd in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, *kept_fds}:
+        with contextlib.suppress(OSError):  # one was the listing's own
+            os.close(fd)
+    os.execve = _boot
+    _run_and_exit(argv)
+
+
+def _boot(path, argv, env):
+    os.execve = _execve
+    if path != sys.executable or Path(argv[1]).name != "boot.py":
+        os.execve(path, argv, env)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.modules["torch"].seed()  # or every copy would draw the same numbers, and seem to be seeded
+    _run_and_exit(argv[1:])
+
+
+def _run_and_exit(argv):
+    sys.argv = list(argv)
+    _exit_after(lambda: runpy.run_path(argv[0], run_name="__main__"))
+
+
+def _exit_after(work):
+    """Ends without unloading torch, which takes longer than most commands."""
+    status = 1
+    try:
+        work()
+        status = 0
+    except SystemExit as ending:
+        status = ending.code or 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
