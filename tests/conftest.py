@@ -12,11 +12,15 @@ from fork_server import ForkServer
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "forked_workers: the `perfkit` fixture's workers have torch already")
+    config.addinivalue_line("markers", "forked_workers: its workers are forked, with torch imported already")
+    # Where Python is told to write no bytecode, every worker would compile its modules anew.
+    compileall.compile_dir(Path(__file__).parents[1] / "perfkit", quiet=2)
+    gc.disable()  # while the tests are imported
 
 
 def pytest_collection_finish():
     gc.freeze()  # torch and pandas are imported by now, and every full collection would walk them
+    gc.enable()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # more threads would mostly spin, on models as small as the tests'
 
@@ -29,20 +33,22 @@ def own_turn(tmp_path_factory):
         os.environ.pop(name, None)
 
 
-@pytest.fixture(autouse=True, scope="session")
-def bytecode():
-    """Where Python is told to write no bytecode, every worker would compile its modules anew."""
-    compileall.compile_dir(Path(__file__).parents[1] / "perfkit", quiet=2)
+@pytest.fixture(autouse=True)
+def forked_workers_of_the_api(request, monkeypatch):
+    if request.node.get_closest_marker("forked_workers"):
+        from forked_workers import start_or_fork
+
+        monkeypatch.setattr("perfkit.programs.start", start_or_fork)
 
 
 @pytest.fixture(scope="session")
-def fork_server(own_turn, bytecode):
+def fork_server(own_turn):
     with contextlib.closing(ForkServer()) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def torch_fork_server(own_turn, bytecode):
+def torch_fork_server(own_turn):
     with contextlib.closing(ForkServer(with_torch=True)) as server:
         yield server
 
@@ -63,6 +69,21 @@ def perfkit(tmp_path, request):
         return subprocess.run([sys.executable, "-m", "perfkit", *words], check=False, **options)
 
     return run
+
+
+@pytest.fixture
+def start_perfkit(tmp_path, fork_server):
+    """Starts a command, for a test that acts on it while it runs."""
+    started = []
+
+    def start(*arguments):
+        started.append(fork_server.start(list(map(str, arguments)), cwd=tmp_path))
+        return started[-1]
+
+    yield start
+    for command in started:
+        command.kill()
+        command.wait()
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ import json
 import os
 import pkgutil
 import runpy
-import select
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
@@ -28,6 +28,7 @@ def _start_up_variables(env):
 class ForkServer:
     def __init__(self, *, with_torch=False):
         self._started_with = _start_up_variables(os.environ)
+        self._folder = tempfile.TemporaryDirectory()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         command = [sys.executable, "-P", __file__, *["torch"] * with_torch]
         self._server = subprocess.Popen(command, bufsize=0, **pipes)
@@ -36,25 +37,55 @@ class ForkServer:
         """A copy cannot have other streams or limits, nor variables that Python reads as it starts."""
         return not others and _start_up_variables(os.environ if env is None else env) == self._started_with
 
+    def start(self, words, *, cwd, env=None):
+        folder = Path(tempfile.mkdtemp(dir=self._folder.name))
+        outputs = [folder / "stdout", folder / "stderr"]
+        pid = self.ask([words, os.path.abspath(cwd), dict(os.environ if env is None else env), outputs])
+        return Command(self, words, pid, outputs)
+
     def run(self, words, *, cwd, timeout, env=None):
         """Gives what `subprocess.run` gives with `capture_output` and `text`."""
-        with tempfile.TemporaryDirectory() as folder:
-            outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-            request = [words, os.path.abspath(cwd), dict(os.environ if env is None else env), outputs]
-            self._server.stdin.write(json.dumps(request, default=os.fspath).encode() + b"\n")
-            pid = int(self._server.stdout.readline())
-            try:
-                if not select.select([self._server.stdout], [], [], timeout)[0]:
-                    raise subprocess.TimeoutExpired(words, timeout)
-            except BaseException:
-                os.kill(pid, signal.SIGKILL)
-                raise
-            finally:
-                status = self._server.stdout.readline()
-            return subprocess.CompletedProcess(words, int(status), *(path.read_text() for path in outputs))
+        command = self.start(words, cwd=cwd, env=env)
+        try:
+            outputs = command.communicate(timeout=timeout)
+        finally:
+            command.kill()
+            command.wait()
+        return subprocess.CompletedProcess(words, command.returncode, *outputs)
+
+    def ask(self, request):
+        self._server.stdin.write(json.dumps(request, default=os.fspath).encode() + b"\n")
+        return json.loads(self._server.stdout.readline())
 
     def close(self):
         self._server.communicate()
+        self._folder.cleanup()
+
+
+class Command:
+    """As much of `subprocess.Popen` as the tests use."""
+
+    def __init__(self, server, words, pid, outputs):
+        self._server, self._words, self._outputs = server, words, outputs
+        self.pid, self.returncode = pid, None
+
+    def send_signal(self, number):
+        if self.returncode is None:  # until it is waited for, no other process can have its number
+            os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def wait(self, timeout=600):
+        if self.returncode is None:
+            self.returncode = self._server.ask({"pid": self.pid, "timeout": timeout})
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self._words, timeout)
+        return self.returncode
+
+    def communicate(self, timeout=600):
+        self.wait(timeout)
+        return tuple(path.read_text() for path in self._outputs)
 
 
 def _import_all(package):
@@ -67,6 +98,7 @@ def _import_all(package):
 
 
 def _warm_up():
+    import psutil  # noqa: F401
     import typer
 
     # The large libraries stay out: they start threads, and would add to the memory of every copy.
@@ -84,14 +116,26 @@ def _warm_up():
     app(["--number", "1", "--words", "a"], standalone_mode=False)
 
 
+def _wait(pid, timeout):
+    deadline = time.monotonic() + timeout
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        if time.monotonic() > deadline:
+            return None
+        time.sleep(0.01)
+    return os.waitstatus_to_exitcode(ended[1])
+
+
 def _serve():
     """Returns only in a copy, once it has the arguments, folder, variables and streams of a request."""
     for line in sys.stdin:
+        request = json.loads(line)
+        if isinstance(request, dict):
+            print(json.dumps(_wait(**request)), flush=True)
+            continue
         if pid := os.fork():
             print(pid, flush=True)
-            print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
             continue
-        words, cwd, env, outputs = json.loads(line)
+        words, cwd, env, outputs = request
         for fd, (path, mode) in enumerate(zip((os.devnull, *outputs), "raa", strict=True)):
             with open(path, mode) as file:
                 os.dup2(file.fileno(), fd)
@@ -104,11 +148,13 @@ def _serve():
 
 
 if __name__ == "__main__":
+    gc.disable()  # importing leaves little garbage
     from perfkit.cli.main import main
 
     _warm_up()
     if "torch" in sys.argv:
         main = runpy.run_path(str(Path(__file__).with_name("forked_workers.py")))["adapt"](main)
     gc.freeze()  # or each copy would walk, and so copy, every object as it ends
+    gc.enable()
     _serve()
     sys.exit(main())

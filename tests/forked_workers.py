@@ -1,4 +1,4 @@
-"""Lets the commands of a fork server fork their workers too, so that torch is imported once for all.
+"""Forks workers from a supervisor that has torch already, for the tests marked `forked_workers`.
 
 The worker is still a process of its own, with the real perf attached. It runs the real hold.py and boot.py,
 but calls them where it would have started a Python. So its startup, import and memory are not a real
@@ -14,6 +14,8 @@ import sys
 import traceback
 from pathlib import Path
 
+import torch
+
 from perfkit import programs
 
 _start, _execve = programs.start, os.execve
@@ -21,13 +23,11 @@ _start, _execve = programs.start, os.execve
 
 def adapt(main):
     """Gives a `main` that forks its workers."""
-    import torch  # noqa: F401
-
-    programs.start = _start_or_fork
+    programs.start = start_or_fork
     return lambda: _exit_after(lambda: sys.exit(main()))
 
 
-def _start_or_fork(words, **options):
+def start_or_fork(words, **options):
     scripts = [index for index, word in enumerate(words) if Path(word).name == "hold.py"]
     if scripts:  # Popen has set the streams and the session by the time it calls this
         options["preexec_fn"] = lambda: _hold(words[scripts[0] :], options["pass_fds"])
@@ -45,6 +45,7 @@ def _hold(argv, kept_fds):
     for fd in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, *kept_fds}:
         with contextlib.suppress(OSError):  # one was the listing's own
             os.close(fd)
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     os.execve = _boot
     _run_and_exit(argv)
 
@@ -55,7 +56,9 @@ def _boot(path, argv, env):
         os.execve(path, argv, env)
     os.environ.clear()
     os.environ.update(env)
-    sys.modules["torch"].seed()  # or every copy would draw the same numbers, and seem to be seeded
+    sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    torch.set_num_threads(int(env.get("OMP_NUM_THREADS", 1)))
+    torch.seed()  # or every copy would draw the same numbers, and seem to be seeded
     _run_and_exit(argv[1:])
 
 

@@ -41,11 +41,13 @@ def test_a_list_in_a_workloads_place_is_a_command():
         assert file.read().split() == ["1", "2"]
 
 
+@pytest.mark.forked_workers
 def test_check_gives_a_divergence_as_a_finding(model):
     perfkit.check(model(LINEAR % 0), save="model.ref")
     assert "divergence" in set(perfkit.check(model(LINEAR % 1), against="model.ref").findings.code)
 
 
+@pytest.mark.forked_workers
 def test_profile_and_ops_give_their_frames(model):
     assert "aten::addmm" in set(
         perfkit.profile(model(LINEAR % 0), threads=1, min_time=0, **QUICK).operators.operator

@@ -1,4 +1,4 @@
-"""Small steps, each put through the operators pass. Prints the results, with torch's own count of FLOPs."""
+"""Small steps, each put through the operators pass. Prints the results."""
 
 import json
 import sys
@@ -86,14 +86,8 @@ def main():
     queued = torch.ones(3, 3, device="meta")
     waiting = Context(Workload(lambda: queued @ queued), Config("meta"), {}, lambda: time.sleep(0.05), 0, [])
     results["accelerator"] = operators.run(waiting)
-
-    from torch.utils.flop_counter import FlopCounterMode
-
-    for name in ("layers", "layers_train", "convolutions", "convolutions_train"):
-        with FlopCounterMode(display=False) as counter:
-            built[name].step()
-        results[name]["torch_flops"] = counter.get_total_flops()
     print(json.dumps(results))
 
 
-main()
+if __name__ == "__main__":
+    main()

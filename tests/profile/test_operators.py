@@ -1,7 +1,10 @@
 import json
+import runpy
+from pathlib import Path
 
 import pytest
 from records import make_record
+from torch.utils.flop_counter import FlopCounterMode
 
 from perfkit.analysis.operators import operator_rows, step_flops
 from perfkit.record.run import Extra
@@ -15,9 +18,17 @@ def row_of(data, operator):
     return next(row for row in operator_rows(record_of(data)) if row["operator"] == operator)
 
 
+@pytest.fixture(scope="module")
+def workloads():
+    return dict(runpy.run_path(str(Path(__file__).with_name("operator_steps.py")))["workloads"]())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", ["layers", "layers_train", "convolutions", "convolutions_train"])
-def test_flops_are_those_of_torchs_own_counter(operator_passes, name):
-    assert step_flops(record_of(operator_passes[name])) == operator_passes[name]["torch_flops"] > 0
+def test_flops_are_those_of_torchs_own_counter(operator_passes, workloads, name):
+    with FlopCounterMode(display=False) as counter:
+        workloads[name].step()
+    assert step_flops(record_of(operator_passes[name])) == counter.get_total_flops() > 0
 
 
 @pytest.mark.parametrize(

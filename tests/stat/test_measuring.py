@@ -148,6 +148,7 @@ def test_the_main_job_on_the_small_model(perfkit, tmp_path):
     assert (tmp_path / "reports" / "latest.html").stat().st_size < 150_000
 
 
+@pytest.mark.forked_workers
 def test_a_device_is_waited_for_and_its_memory_reported(model, tmp_path):
     """A stand-in for an accelerator: work is queued at once, and takes its time in `synchronize`."""
     plugin = """

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 
 import pytest
@@ -33,22 +32,6 @@ def launches(tmp_path, model):
     return lambda: [int(line) for line in log.read_text().split()] if log.exists() else []
 
 
-@pytest.fixture
-def start(tmp_path):
-    started = []
-
-    def launch(*words):
-        command = [sys.executable, "-m", "perfkit", *words]
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
-        return started[-1]
-
-    yield launch
-    for process in started:
-        process.kill()
-        process.communicate()
-
-
 def outcomes(tmp_path):
     records = load_records([tmp_path / "out"])
     return sorted((record.case.batch_size, record.status, len(record.processes)) for record in records)
@@ -62,11 +45,11 @@ def states(done):
     ("signal_number", "nth"), [(signal.SIGKILL, 3), (signal.SIGKILL, 5), (signal.SIGINT, 5)]
 )
 def test_a_killed_sweep_resumes_with_nothing_lost_or_run_twice(
-    perfkit, start, launches, tmp_path, signal_number, nth
+    perfkit, start_perfkit, launches, tmp_path, signal_number, nth
 ):
     words = ("sweep", "model.py", "--bs", "1,2,3", "-r", "2", *QUICK)
     (tmp_path / f"hang-{nth}").touch()
-    sweep = start(*words)
+    sweep = start_perfkit(*words)
     wait_until(lambda: len(launches()) == nth)
     sweep.send_signal(signal_number)
     assert sweep.wait(60) == (130 if signal_number == signal.SIGINT else -signal.SIGKILL)
@@ -116,10 +99,10 @@ def test_a_rebuilt_torch_runs_again(perfkit, launches, tmp_path):
         assert (perfkit(*words).returncode, launches()) == (0, expected)
 
 
-def test_a_half_done_case_starts_afresh_under_other_variables(perfkit, start, launches, tmp_path):
+def test_a_half_done_case_starts_afresh_under_other_variables(perfkit, start_perfkit, launches, tmp_path):
     words = ("sweep", "model.py", "-r", "2", *QUICK)
     (tmp_path / "hang-2").touch()
-    sweep = start(*words)
+    sweep = start_perfkit(*words)
     wait_until(lambda: len(launches()) == 2)
     sweep.kill()
     sweep.wait()
@@ -177,7 +160,7 @@ def test_each_case_gets_its_own_process_variables_and_interpreter(perfkit, model
     assert sorted(rest for _, *rest in seen) == [["a", "one"], ["a", "two"], ["b", "one"], ["b", "two"]]
 
 
-def test_two_sweeps_on_one_machine_take_turns(start, model, tmp_path):
+def test_two_sweeps_on_one_machine_take_turns(start_perfkit, model, tmp_path):
     model("""
         import time
         def build(config):
@@ -187,13 +170,13 @@ def test_two_sweeps_on_one_machine_take_turns(start, model, tmp_path):
                 time.sleep(0.4 if word == "in" else 0)
             return lambda: None
     """)
-    sweeps = [start("sweep", "model.py", "--bs", "1,2,3", *QUICK, "--out", out) for out in ("x", "y")]
+    sweeps = [start_perfkit("sweep", "model.py", "--bs", "1,2,3", *QUICK, "--out", out) for out in ("x", "y")]
     said = [sweep.communicate(timeout=300)[1] for sweep in sweeps]
     assert (tmp_path / "log").read_text().split() == ["in", "out"] * 6
     assert "Waiting" in "".join(said)
 
 
-def test_the_same_sweep_started_twice_measures_each_case_once(start, launches):
-    sweeps = [start("sweep", "model.py", "--bs", "1,2", *QUICK) for _ in range(2)]
+def test_the_same_sweep_started_twice_measures_each_case_once(start_perfkit, launches):
+    sweeps = [start_perfkit("sweep", "model.py", "--bs", "1,2", *QUICK) for _ in range(2)]
     assert [sweep.communicate(timeout=300) and sweep.returncode for sweep in sweeps] == [0, 0]
     assert launches() == [1, 2]
