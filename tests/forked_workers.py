@@ -6,6 +6,7 @@ worker's, and the libraries have read their variables already: tests of those mu
 """
 
 import contextlib
+import ctypes
 import gc
 import os
 import runpy
@@ -18,13 +19,20 @@ import torch
 
 from perfkit import programs
 
+_PR_SET_THP_DISABLE = 41
 _start, _execve = programs.start, os.execve
 
 
 def adapt(main):
-    """Gives a `main` that forks its workers."""
+    """Gives a `main` that forks its workers. Given a Python file in a command's place, it runs that."""
     programs.start = start_or_fork
-    return lambda: _exit_after(lambda: sys.exit(main()))
+
+    def adapted():
+        if sys.argv[1].endswith(".py"):
+            _run_and_exit(sys.argv[1:])
+        _exit_after(lambda: sys.exit(main()))
+
+    return adapted
 
 
 def start_or_fork(words, **options):
@@ -57,6 +65,8 @@ def _boot(path, argv, env):
     os.environ.clear()
     os.environ.update(env)
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    # A virtual machine can take a second to find huge pages for the roofline's buffers.
+    ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     torch.set_num_threads(int(env.get("OMP_NUM_THREADS", 1)))
     torch.seed()  # or every copy would draw the same numbers, and seem to be seeded
     _run_and_exit(argv[1:])

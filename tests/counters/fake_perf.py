@@ -1,13 +1,12 @@
 """A perf for PMUs that cannot be had: hybrid ones, one with a watchdog, an old RISC-V kernel's.
 
-It answers `perf stat -x ';' ... -- true` as the JSON in FAKE_PMU says:
+It answers `perf stat -x ';' ... -- true` as the dict in FAKE_PMU says:
     kinds     {pmu: {"cpus": [...], "counters": N}}; with several, it prints perf's hybrid names
     watchdog  the CPUs on which one counter is taken
     dead      events that are accepted, never run, and starve those after them
     nameless  true: as in perf 6.12, a cache event is printed without its modifier
 """
 
-import json
 import os
 import sys
 
@@ -25,7 +24,8 @@ def main(words):
     if words == ["--version"]:
         print("perf version 6.8.0")
         return
-    pmu, cpu = json.loads(os.environ["FAKE_PMU"]), max(os.sched_getaffinity(0))
+    # Importing json would double the time of each of the many runs.
+    pmu, cpu = eval(os.environ["FAKE_PMU"]), max(os.sched_getaffinity(0))
     kinds = pmu["kinds"]
     here = next(name for name, kind in kinds.items() if cpu in kind["cpus"])
     free, starved = kinds[here]["counters"] - (cpu in pmu.get("watchdog", ())), False

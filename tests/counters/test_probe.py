@@ -1,4 +1,3 @@
-import json
 import os
 import sys
 from pathlib import Path
@@ -46,7 +45,7 @@ def pmu(tmp_path, monkeypatch):
         monkeypatch.setenv(
             "PERFKIT_PERF", script(tmp_path / "perf", f'exec {sys.executable} -IS {fake} "$@"')
         )
-        monkeypatch.setenv("FAKE_PMU", json.dumps({"kinds": kinds, **traits}))
+        monkeypatch.setenv("FAKE_PMU", repr({"kinds": kinds, **traits}))
 
     return install
 

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -23,9 +21,9 @@ def measure(perfkit, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def operator_passes():
-    """The operators pass on each step of operator_steps.py, all in one process, as torch is slow to load."""
+def operator_passes(torch_fork_server):
+    """The operators pass on each step of operator_steps.py, in a process that has no dynamo yet."""
     program = Path(__file__).with_name("operator_steps.py")
-    done = subprocess.run([sys.executable, program], capture_output=True, text=True, check=False)
+    done = torch_fork_server.run([program], cwd=program.parent, timeout=600)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
