@@ -5,6 +5,7 @@ import datetime
 import os
 
 from perfkit._version import VERSION
+from perfkit.errors import PerfkitError
 from perfkit.measure.journal import Header, owner_of
 from perfkit.measure.machine import describe, gather, usable_cpus
 from perfkit.measure.plan import Plan
@@ -14,9 +15,11 @@ from perfkit.perf.cores import CoreNotes
 from perfkit.perf.events import expand
 from perfkit.perf.probe import probe
 from perfkit.record.machine import Counting, Software
+from perfkit.record.privacy.secrets import Secrets
+from perfkit.record.privacy.stand_ins import STAND_IN
 from perfkit.record.reproduce import command_line
 from perfkit.record.run import Built, Record
-from perfkit.record.scrub import Scrubber, local_identity
+from perfkit.record.scrub import local_identity, unfilled
 from perfkit.record.storage import run_name
 
 
@@ -24,6 +27,10 @@ class Headers:
     """Describes the machine once for a plan, and probes its counters once for each set of CPUs."""
 
     def __init__(self, plan: Plan) -> None:
+        if stand_in := next(filter(None, map(unfilled, plan.cases)), None):
+            raise PerfkitError(
+                f"{stand_in} stands for a value that a report hid. Put the real value in its place."
+            )
         self.machine = describe(gather(), plan.method.label)
         self._plan = plan
         self._identity = local_identity()
@@ -48,8 +55,8 @@ class Headers:
         )
         counting = self.probed(prepared)[1]
         started = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
-        scrubber = Scrubber(self._identity, env=case.env, keep=method.label)
-        name = scrubber.text(os.path.basename(case.command[0] if case.command else case.workload))
+        path = Secrets(case, relayed=True).paths(case.command[0] if case.command else case.workload)
+        name = STAND_IN.sub("SECRET", os.path.basename(path))
         settings = [case.test, case.device] if case.kind == "model" else []
         record = Record(
             run=run_name(name.removesuffix(".py"), settings, started),
@@ -74,4 +81,4 @@ class Headers:
             ),
             built=Built(source.origin, source.digest) if source else Built("command", unit=""),
         )
-        return Header(record, self._identity, owner_of(os.getpid()), self._plan.resume)
+        return Header(record, self._identity, owner_of(os.getpid()), self._plan.resume, self._plan.relayed)

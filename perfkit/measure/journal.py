@@ -6,14 +6,17 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfkit.atomic import write_atomically
 from perfkit.measure.entries import Entry
+from perfkit.measure.private_entries import scrubbed
+from perfkit.record.case import Case
 from perfkit.record.codec import decode, encode
+from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.run import Record
-from perfkit.record.scrub import Identity
+from perfkit.record.scrub import Identity, Scrubber
 
 FOLDER = ".journal"
 _log = logging.getLogger(__name__)
@@ -25,6 +28,7 @@ class Header:
     identity: Identity
     owner: str
     resumable: bool
+    relayed: bool = False  # as in its plan
 
 
 class Journal:
@@ -35,19 +39,29 @@ class Journal:
         self.header = header
         self.processes: list[list[Entry]] = []
         self._lost = False
+        self.hide_secrets_of(header.record.case)
 
     @classmethod
     def create(cls, out: Path, header: Header) -> "Journal":
         journal = cls(out / FOLDER / header.record.run, header)
+        # The method stays as it is, as each process is told from it which files to use.
+        record = replace(journal.scrubber.record(header.record), method=header.record.method)
+        header = journal.header = replace(header, record=record)
         with journal._writing():
             journal.folder.mkdir(parents=True)
             write_atomically(journal.folder / "header", json.dumps(encode(header)))
         return journal
 
+    def hide_secrets_of(self, case: Case) -> None:
+        """No secret is on disk, so a run that goes on with a journal must tell it of them again."""
+        secrets = Secrets(case, relayed=self.header.relayed)
+        self.scrubber = Scrubber(self.header.record, self.header.identity, secrets)
+
     def begin_process(self) -> None:
         self.processes.append([])
 
     def add(self, entry: Entry, *, durable: bool = False) -> None:
+        entry = scrubbed(entry, self.scrubber)
         self.processes[-1].append(entry)
         path = self.folder / f"{len(self.processes) - 1}.log"
         with self._writing(), open(path, "a", encoding="utf-8") as file:

@@ -27,10 +27,14 @@ class Plan:
     # Files that the method's extras or the cases' options name, spelled as they are there.
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    relayed: bool = False  # the records go to the machine that asked for them, which seals their stand-ins
 
 
 def case_key(case: Case, method: Method) -> str:
-    """The same on every machine. A longer timeout or another label does not make a new case."""
+    """The same on every machine. A longer timeout or another label does not make a new case.
+
+    A record whose case has a hidden value publishes it only sealed: see `published_forms`.
+    """
     parts = [_keyed_fields(case), _keyed_fields(dataclasses.replace(method, timeout=None, label=None))]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 

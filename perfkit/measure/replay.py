@@ -27,7 +27,6 @@ from perfkit.record.run import (
     RunStatus,
     Sample,
 )
-from perfkit.record.scrub import scrub
 from perfkit.worker import protocol
 
 _STATUSES: dict[str, RunStatus] = {
@@ -40,14 +39,14 @@ _LOST = "perfkit itself was killed, or the machine went down."
 
 
 def replay(journal: Journal) -> Record:
-    record = journal.header.record
+    record = journal.scrubber.record(journal.header.record)  # 0.1.0 journalled it as it was
     for number, entries in enumerate(journal.processes):
         record = _Replay(journal, number, record).run(entries)
     if record.failure:
         status = _STATUSES.get(record.failure.cause, "failed")
     else:
         status = "ok" if len(record.processes) >= record.method.repeat else "interrupted"
-    return scrub(dataclasses.replace(record, status=status), journal.header.identity)
+    return journal.scrubber.record(dataclasses.replace(record, status=status))
 
 
 def signal_name(number: int) -> str:

@@ -2,10 +2,12 @@
 
 import dataclasses
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 from perfkit.record.case import Case, Method
 from perfkit.record.extras import EXTRAS, OPERATORS
+from perfkit.record.privacy.stand_ins import STAND_IN
 from perfkit.settings.kinds import flag_of
 from perfkit.settings.table import SHARED
 
@@ -27,7 +29,17 @@ def command_line(case: Case, method: Method) -> str:
     else:
         lacks_operators = verb == "stat" and OPERATORS.name not in method.extras
         words = [verb, case.workload, *flags, *(["--no-operators"] if lacks_operators else [])]
-    return shlex.join(["perfkit", *words])
+    line = shell_line(["perfkit", *words])
+    return line + ("  # replace each SECRET-... with its real value" if STAND_IN.search(line) else "")
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """A `~` is no reason for quotes: it stands for the home folder, which the shell is to fill in."""
+    return " ".join(word if _is_bare(word.replace("~", "-")) else shlex.quote(word) for word in words)
+
+
+def _is_bare(word: str) -> bool:
+    return shlex.quote(word) == word
 
 
 def _changed(settings: Case | Method) -> list[str]:

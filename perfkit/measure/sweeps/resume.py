@@ -3,12 +3,16 @@
 import os
 from collections import defaultdict
 from pathlib import Path
+from typing import TypeVar
 
 from perfkit.measure.journal import Journal, is_alive, journals_in, owner_of
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import Prepared
+from perfkit.record.privacy.stand_ins import published_forms
 from perfkit.record.reading import saved_records
 from perfkit.record.run import Record
+
+T = TypeVar("T")
 
 
 class Earlier:
@@ -35,7 +39,7 @@ class Earlier:
         statuses = ("ok",) if self._plan.retry_failed else ("ok", "failed", "skipped")
         matches = [
             (record, path)
-            for record, path in self._records[key]
+            for record, path in _under(key, self._records)
             if record.status in statuses and self._still_holds(record, prepared)
         ]
         return max(matches, key=lambda match: match[0].started, default=None)
@@ -43,9 +47,10 @@ class Earlier:
     def take_journal(self, key: str, prepared: Prepared) -> Journal | None:
         """The journal to go on with. Those of the case that are spent or outdated are removed."""
         taken = self._usable_journal(key, prepared)
-        for journal in self._journals.pop(key, []):
+        for journal in [j for form in published_forms(key) for j in self._journals.pop(form, [])]:
             if journal is taken:
                 journal.drop_unfinished()
+                journal.hide_secrets_of(prepared.case)
             elif journal.header.record.machine.host == self._host or self._plan.any_host:
                 journal.remove()  # in a pool too: one record's processes come from one machine
         return taken
@@ -56,12 +61,13 @@ class Earlier:
         return sum(entry["kind"] == "exit" and not entry["interrupted"] for entry in ended)
 
     def _usable_journal(self, key: str, prepared: Prepared) -> Journal | None:
-        saved = {record.run for record, _ in self._records[key]}
-        for journal in self._journals[key]:
+        saved = {record.run for record, _ in _under(key, self._records)}
+        for journal in _under(key, self._journals):
             record = journal.header.record
             ours = record.machine.host == self._host and record.run not in saved
             # A new login may export other variables, and one record cannot tell of both.
-            alike = record.software.environment == prepared.steering_variables()
+            software = record.software  # the digest of its surroundings covers them, where it has one
+            alike = software.surroundings or software.environment == prepared.steering_variables()
             if ours and alike and self._still_holds(record, prepared):
                 return journal
         return None
@@ -77,3 +83,7 @@ class Earlier:
         return record.software.torch_stamp == (
             prepared.interpreter.torch_stamp if prepared.interpreter else ""
         )
+
+
+def _under(key: str, by_key: dict[str, list[T]]) -> list[T]:
+    return [item for form in published_forms(key) for item in by_key[form]]

@@ -1,5 +1,6 @@
 """The detached process that carries out a job on a board."""
 
+import dataclasses
 import logging
 import signal
 import socket
@@ -25,7 +26,7 @@ def main() -> None:
         forward_log(events.log, verbose="--verbose" in sys.argv[4:])
         plan = job.plan()
         require_torch(plan)
-        outcome = execute(plan, events)
+        outcome = execute(dataclasses.replace(plan, relayed=True), events)
         result = Result(tuple(map(str, outcome.paths)), outcome.interrupted, error="")
     except KeyboardInterrupt:
         result = Result((), interrupted=True, error="")

@@ -17,6 +17,7 @@ from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.progress import Observer
 from perfkit.record.case import Case
 from perfkit.record.codec import decode, encode
+from perfkit.record.privacy.stand_ins import published_forms
 from perfkit.record.reproduce import command_line
 from perfkit.record.run import Record
 from perfkit.record.scrub import local_identity, scrub
@@ -120,7 +121,11 @@ class Translation:
         )
         keys_there = [case_key(case, self.plan.method) for case in self.plan.cases]
         self._typed_cases = dict(zip(keys_there, typed.cases, strict=True))
-        self.keys_there = {case_key(case, typed.method): key for key, case in self._typed_cases.items()}
+        self.keys_there = {
+            form: key
+            for key, case in self._typed_cases.items()
+            for form in published_forms(case_key(case, typed.method))
+        }
 
     def record_here(self, record: Record) -> Record:
         """As if it had been measured with the user's own paths, so that it pools with local records."""

@@ -1,0 +1,1 @@
+"""What a record must not publish: secrets, and the names of its user and its host."""

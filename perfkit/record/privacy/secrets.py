@@ -1,0 +1,131 @@
+"""The secrets of one case, and hiding them in each kind of outside text."""
+
+import base64
+import functools
+import json
+import logging
+import os
+import re
+import shlex
+import urllib.parse
+from collections.abc import Mapping, Sequence
+
+from perfkit.record.case import Case
+from perfkit.record.privacy import spotting
+from perfkit.record.privacy.names import as_word, own_words
+from perfkit.record.privacy.rules import is_setting, looks_secret, may_publish
+from perfkit.record.privacy.stand_ins import STAND_IN, draft_for, seal_drafts
+
+_SHORTEST = 4  # a shorter value would be found by chance
+_SHORTEST_WITHIN_WORDS = 6
+_LONG_ENOUGH_TO_BE_CUT = 1000
+_log = logging.getLogger(__name__)
+
+
+class Secrets:
+    def __init__(
+        self, case: Case, inherited: Mapping[str, str] = os.environ, *, relayed: bool = False
+    ) -> None:
+        """With `relayed`, stand-ins stay drafts, which the machine that asked for the run will seal."""
+        self._relayed = relayed
+        self._own_words = own_words(case)
+        self._known: dict[str, tuple[str, str]] = {}  # a name and a value, by each way to write the value
+        self._in_paths: set[str] = set()
+        for name, value in inherited.items():
+            if looks_secret(name, value, surely=True) and not (value[0] == "/" and os.path.exists(value)):
+                self._learn(name, value)
+        for name, value in (*inherited.items(), *case.env.items()):
+            self._learn_parts(name, value)
+        for name, value in case.env.items():
+            if not may_publish(name, value):
+                self._learn(name, value, in_paths=looks_secret(name, value, surely=True))
+        for word in spotting.in_arguments(case.command, self._learn):
+            spotting.in_text(word, self._learn)
+        forms = sorted(self._known, key=len, reverse=True)
+        self._text_pattern = _any_of([re.escape(f) if _stands_out(f) else as_word(f) for f in forms])
+        self._path_pattern = _any_of([re.escape(f) for f in forms if f in self._in_paths and _stands_out(f)])
+
+    def paths(self, text: str) -> str:
+        return self._sealed(spotting.in_paths(self._path_pattern.sub(self._hide_known, text), self._hide))
+
+    def text(self, text: str) -> str:
+        text = self._text_pattern.sub(self._hide_known, self._without_cut_secret(text))
+        return self._sealed(spotting.in_text(text, self._hide))
+
+    def arguments(self, words: Sequence[str]) -> tuple[str, ...]:
+        """Only the secrets that take up a word. Each word is also text."""
+        return tuple(map(self._sealed, spotting.in_arguments(words, self._hide)))
+
+    def variable(self, name: str, value: str) -> str:
+        return self.paths(value) if may_publish(name, value) else self._sealed(self._hide(name, value))
+
+    def _learn(self, name: str, value: str, *, in_paths: bool = True) -> str:
+        if not _is_stand_in(value):
+            for form in _forms(value):
+                if len(form) >= _SHORTEST and form not in self._own_words:
+                    self._known.setdefault(form, (name, value))
+                    self._in_paths.update([form] if in_paths else [])
+        return draft_for(value)
+
+    def _learn_parts(self, name: str, value: str) -> None:
+        spotting.in_paths(value, lambda _, part: self._learn(name, part))
+
+    def _hide(self, name: str, value: str) -> str:
+        if _is_stand_in(value):
+            return value
+        _tell(name)
+        return draft_for(value)
+
+    def _hide_known(self, found: re.Match[str]) -> str:
+        return self._hide(*self._known[found[0]]) if found[0] in self._known else found[0]
+
+    def _without_cut_secret(self, text: str) -> str:
+        """The end of a long output may begin in the middle of a secret."""
+        for form, (name, value) in self._known.items() if len(text) >= _LONG_ENOUGH_TO_BE_CUT else ():
+            start = form.find(text[:_SHORTEST_WITHIN_WORDS], 1)
+            if start > 0 and text.startswith(form[start:]):
+                return self._hide(name, value) + text[len(form) - start :]
+        return text
+
+    def _sealed(self, text: str) -> str:
+        return text if self._relayed else seal_drafts(text)
+
+
+@functools.cache  # a sweep says it once, not for each case
+def _tell(name: str) -> None:
+    _log.warning("The report hides what may be a secret: %s.", name)
+
+
+def _is_stand_in(value: str) -> bool:
+    return value == "SECRET" or STAND_IN.fullmatch(value) is not None  # 0.1.0 wrote the bare word
+
+
+def _stands_out(value: str) -> bool:
+    """Whether it can be told even within another word."""
+    return len(value) >= _SHORTEST_WITHIN_WORDS and not (is_setting(value) and len(value) <= 10)
+
+
+def _spellings(value: str) -> set[str]:
+    """As a program may print it."""
+    raw = value.encode(errors="replace")
+    forms = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1], urllib.parse.unquote(value)}
+    forms |= {urllib.parse.quote(raw, safe=""), urllib.parse.quote_plus(raw), value.replace("'", "'\\''")}
+    forms |= {line.strip() for line in value.splitlines() if _stands_out(line.strip())}
+    if "'" in value:
+        forms.add(shlex.quote(value)[1:-1])
+    if _stands_out(value):
+        forms.add(base64.b64encode(raw).decode().rstrip("="))
+    return forms
+
+
+def _forms(value: str) -> set[str]:
+    """The password of `user:password`, or the token of `Bearer token`, may also be printed alone."""
+    forms = _spellings(value)
+    if login := re.fullmatch(r"[\w.@-]*:(?!//)(.+)|(?i:bearer|basic) (\S+)", value):
+        forms |= _spellings(login[1] or login[2])
+    return forms
+
+
+def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+    """Stand-ins come first, so that no value is found within one."""
+    return re.compile("|".join([STAND_IN.pattern, *patterns]))
