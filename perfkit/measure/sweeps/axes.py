@@ -1,8 +1,10 @@
 """A setting's values in a sweep, as the command line, a plan and the Python API spell them."""
 
 import itertools
+import math
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,10 +15,19 @@ from perfkit.settings.table import SHARED
 
 Axes = dict[str, list[Any]]  # by setting; each value is one that `make_case` takes
 
+_MOST_CASES = 100_000
+
 # A comma is part of one value of these variables.
 _HOLDS_A_LIST = re.compile(
     r"\w*(VISIBLE_DEVICES|AFFINITY|_PLACES|_CONF|_SCHEDULE|_SUBSET|_LOGS|FLAGS|_BACKENDS)"
 )
+
+
+def refuse_too_many(cases: int) -> None:
+    """Called with the size of each product before it is made."""
+    if cases > _MOST_CASES:
+        count = f"{cases:,}" if cases < 10**30 else "over 10^30"
+        raise PerfkitError(f"These axes multiply to {count} cases. Keep a sweep under {_MOST_CASES:,}.")
 
 
 def axis_from_options(name: str, given: Any) -> list[Any]:
@@ -46,12 +57,16 @@ def axis_from_options(name: str, given: Any) -> list[Any]:
 
 def axis_from_values(name: str, given: Any) -> list[Any]:
     """A list is an axis. Nothing is split at commas, as TOML and Python have their own lists."""
+    if isinstance(given, range):
+        refuse_too_many(-((given.start - given.stop) // given.step))  # `len` overflows
     values: list[Any] = list(given) if isinstance(given, (list, tuple, range)) else [given]
     if not values:
         raise PerfkitError(f"{name} is an empty list. Give it a value, or leave it out.")
     if name == "env":
         if all(isinstance(value, Mapping) for value in values):
-            return [env for table in values for env in _environments(_pairs(table))]
+            tables = [_pairs(table) for table in values]
+            refuse_too_many(sum(map(_combinations, tables)))
+            return [env for pairs in tables for env in _environments(pairs)]
         return _environments([variable_in(value) for value in values])
     if name == "plugin" and all(isinstance(value, str) for value in values):
         return [values]
@@ -95,8 +110,13 @@ def _pairs(table: Mapping[str, Any]) -> list[tuple[str, str]]:
     return pairs
 
 
+def _combinations(pairs: Sequence[tuple[str, str]]) -> int:
+    return math.prod(Counter(key for key, _ in pairs).values())
+
+
 def _environments(pairs: Sequence[tuple[str, str]]) -> list[dict[str, str]]:
     """The values of one variable are an axis, and different variables are set together."""
+    refuse_too_many(_combinations(pairs))
     values: dict[str, list[str]] = {}
     for key, value in pairs:
         values.setdefault(key, []).append(value)

@@ -1,7 +1,6 @@
 """From a sweep's workloads or plan, and its options, to a Plan."""
 
 import itertools
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,8 +16,6 @@ from perfkit.settings.commands import SweepSettings
 from perfkit.settings.table import DEFAULT_OUT, Settings, not_for
 from perfkit.worker.names import WorkloadName, parse_workload
 
-_MOST_CASES = 100_000
-
 
 @dataclass(frozen=True)
 class Sweep:
@@ -29,10 +26,7 @@ class Sweep:
 def make_sweep(workloads: Sequence[Workload], axes: Axes, given: SweepSettings) -> Sweep:
     """`workloads` may be one TOML plan. An axis or a setting that is given replaces the plan's."""
     written = _written(workloads)
-    groups = [Group(group.workloads, overlaid(group.axes, axes)) for group in written.groups]
-    count = sum(len(group.workloads) * math.prod(map(len, group.axes.values())) for group in groups)
-    if count > _MOST_CASES:
-        raise PerfkitError(f"These axes multiply to {count:,} cases. Keep a sweep under {_MOST_CASES:,}.")
+    groups = overlaid((group, Group((), axes)) for group in written.groups)
     settings = written.settings.replace(**given.given())
     method = make_method(settings, stat_extras(operators=not settings.no_operators))
     cases = {case_key(case, method): case for group in groups for case in _cases(group)}

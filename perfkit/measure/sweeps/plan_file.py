@@ -1,13 +1,15 @@
 """Reading a sweep's TOML plan."""
 
+import math
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.cases import Workload
-from perfkit.measure.sweeps.axes import Axes, axis_from_values
+from perfkit.measure.sweeps.axes import Axes, axis_from_values, refuse_too_many
 from perfkit.perf.toml_file import read_toml
 from perfkit.settings.commands import SweepSettings
 from perfkit.settings.table import CASE_SETTINGS, METHOD_SETTINGS, SYNONYMS, Settings
@@ -38,7 +40,7 @@ def read_plan(path: str) -> PlanFile:
         table = read_toml(Path(path))
     except OSError as error:
         raise PerfkitError(f"Cannot read the plan {path}: {error.strerror}. Check its path.") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise PerfkitError(
             f'The plan {path} is not valid TOML: {error}. Text needs quotes, as in workloads = ["resnet50"].'
         ) from None
@@ -63,8 +65,10 @@ def _plan(table: dict[str, Any], folder: str) -> PlanFile:
     tables = top.pop("group", [{}])
     if not (isinstance(tables, list) and tables and all(isinstance(item, dict) for item in tables)):
         raise PerfkitError("Start each group with a line [[group]], in double brackets.")
-    shared = _group(top, folder)
-    groups = []
+    return PlanFile(overlaid(_layers(_group(top, folder), tables, folder)), checked)
+
+
+def _layers(shared: Group, tables: list[dict[str, Any]], folder: str) -> Iterator[tuple[Group, Group]]:
     for number, item in enumerate(tables, 1):
         try:
             own = _group(_spelled(item, _IN_A_GROUP), folder)
@@ -72,16 +76,21 @@ def _plan(table: dict[str, Any], folder: str) -> PlanFile:
                 raise PerfkitError('No workload is named. Add a line such as workloads = ["resnet50"].')
         except PerfkitError as error:
             raise PerfkitError(f"Group {number}: {error}" if item else str(error)) from None
-        groups.append(Group(own.workloads or shared.workloads, overlaid(shared.axes, own.axes)))
-    return PlanFile(tuple(groups), checked)
+        yield shared, own
 
 
-def overlaid(under: Axes, over: Axes) -> Axes:
-    """A setting of `over` replaces that of `under`. In the environment, that goes for each variable."""
-    axes = under | over
-    if "env" in under and "env" in over:
-        axes["env"] = [below | above for below in under["env"] for above in over["env"]]
-    return axes
+def overlaid(layers: Iterable[tuple[Group, Group]]) -> tuple[Group, ...]:
+    """In each pair, a setting of the second replaces the first's. In the environment, each variable does."""
+    groups, cases = [], 0
+    for under, over in layers:
+        workloads, axes = over.workloads or under.workloads, under.axes | over.axes
+        both = "env" in under.axes and "env" in over.axes
+        cases += len(workloads) * math.prod(map(len, axes.values())) * (len(under.axes["env"]) if both else 1)
+        refuse_too_many(cases)
+        if both:
+            axes["env"] = [below | above for below in under.axes["env"] for above in over.axes["env"]]
+        groups.append(Group(workloads, axes))
+    return tuple(groups)
 
 
 def _spelled(table: dict[str, Any], valid: tuple[str, ...]) -> dict[str, Any]:
