@@ -14,6 +14,7 @@ from perfkit.record.codec import encode
 from perfkit.record.run import Record
 from perfkit.record.versions import to_data
 from perfkit.render.document import Document
+from perfkit.render.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -89,7 +90,7 @@ def _inert(value: Any) -> Any:
         value = json.dumps(value)
     if not isinstance(value, str):
         return value
-    value = value.replace("\r", "\n")
+    value = printable(value)
     return (
         "'" + value
         if value.startswith(_FORMULA_STARTS) or value.lstrip().startswith(_FORMULA_STARTS)

@@ -9,11 +9,12 @@ import jinja2
 from markupsafe import Markup, escape
 
 from perfkit._version import VERSION
-from perfkit.record.reading import EMBED_ID, embed
+from perfkit.record.reading import EMBED_ID, MOST_UNPACKED_BYTES, embed
 from perfkit.record.run import Record
 from perfkit.record.versions import to_json
 from perfkit.render.charts import lay_out
 from perfkit.render.document import Cell, Document
+from perfkit.render.text import printable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MOST_PLAIN_BYTES = 80_000  # beyond this, records are packed
@@ -22,18 +23,23 @@ _MOST_EMBEDDED_BYTES = 7_000_000  # so that the file stays under 10 MB
 
 def to_html(document: Document) -> str:
     embedded = _embedded(document.records)
-    return _template().render(
+    page = _template().render(
         document=document,
         version=VERSION,
         embed_id=EMBED_ID,
         embedded=Markup(embedded) if len(embedded) <= _MOST_EMBEDDED_BYTES else "",
     )
+    return printable(page)
 
 
 def _embedded(records: Sequence[Record]) -> str:
     texts = [to_json(record) for record in records]
     text = texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
-    return embed(text, packed=len(text) > _MOST_PLAIN_BYTES) if texts else ""
+    return (
+        embed(text, packed=len(text) > _MOST_PLAIN_BYTES)
+        if texts and len(text) <= MOST_UNPACKED_BYTES
+        else ""
+    )
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from perfkit.render.document import Block, Cell, Code, Document, Facts, Findings, Headline, Paragraph, Table
 from perfkit.render.sections.machine import machine_facts
+from perfkit.render.text import printable
 
 _LIMIT = 65_000  # GitHub takes 65,536 characters
 _CUT = "\n\n_Cut to fit a GitHub comment. The HTML report has the rest._\n"
@@ -20,7 +21,7 @@ def to_markdown(document: Document) -> str:
     if len(document.records) == 1 and (facts := machine_facts(record := document.records[0])):
         parts += ["<details><summary>Machine</summary>", *_draw(Facts(facts)), "</details>"]
         parts += _draw(Code(record.reproduce)) if record.reproduce else []
-    text = "\n\n".join(parts) + "\n"
+    text = printable("\n\n".join(parts)) + "\n"
     if len(text.encode()) <= _LIMIT:
         return text
     return text.encode()[: _LIMIT - len(_CUT)].decode(errors="ignore").rpartition("\n")[0] + _CUT
