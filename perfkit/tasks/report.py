@@ -8,9 +8,9 @@ from perfkit.inputs import load_records
 from perfkit.measure.journal import FOLDER
 from perfkit.measure.progress import Observer
 from perfkit.measure.recover import recover
-from perfkit.record.reading import OVERVIEW
+from perfkit.record.reading import OVERVIEW, RECORD_SUFFIXES
 from perfkit.record.run import Record
-from perfkit.record.storage import point_latest, prepare_folder, save_record
+from perfkit.record.storage import file_stem, point_latest, prepare_folder, save_record
 from perfkit.render.document import Document
 from perfkit.render.formats import TERMINAL, format_named
 from perfkit.render.report import document_of
@@ -38,7 +38,10 @@ def report(paths: list[str], settings: ReportSettings, observer: Observer) -> Re
         return Result(document, records=records)
     try:
         prepare_folder(out)
-        return Result(document, records=records, notes=[f"Report: {_write(records, document, out)}"])
+        is_latest = _becomes_latest(paths, records, out)
+        return Result(
+            document, records=records, notes=[f"Report: {_write(records, document, out, is_latest)}"]
+        )
     except PerfkitError as error:
         problem = str(error)
     except OSError as error:
@@ -55,13 +58,26 @@ def _latest(out: Path) -> Path:
     return out if was_many or not (out / "latest.json").exists() else out / "latest.json"
 
 
-def _write(records: list[Record], document: Document, out: Path) -> Path:
+def _becomes_latest(paths: list[str], records: list[Record], out: Path) -> bool:
+    """Only a new import does. An old record that is shown again takes the place of no other."""
+    if not paths or not any(out.glob("latest.*")):
+        return True
+    if all(os.path.isdir(path) or path.endswith(RECORD_SUFFIXES) for path in paths):
+        return False
+    return any(
+        record.case.kind == "import" and not (out / f"{file_stem(record)}.json").exists()
+        for record in records
+    )
+
+
+def _write(records: list[Record], document: Document, out: Path, is_latest: bool) -> Path:
     # A half-done case of a sweep is only shown: as a file it would pass for that case's record.
     if len(records) == 1 and not (out / FOLDER / records[0].run).exists():
         path = save_record(records[0], out)
-        point_latest(path)
-        return write_run_report(records[0], path)
+        if is_latest:
+            point_latest(path)
+        return write_run_report(records[0], path, is_latest=is_latest)
     for record in records:
         if record.case.kind == "import":
             save_record(record, out)
-    return write_overview(document, out)
+    return write_overview(document, out, is_latest=is_latest)

@@ -11,15 +11,16 @@ from perfkit.render.formats import render
 from perfkit.render.report import document_of
 
 
-def write_run_report(record: Record, record_path: Path) -> Path:
-    return _write(document_of([record]), record_path.with_suffix(".html"))
+def write_run_report(record: Record, record_path: Path, *, is_latest: bool = True) -> Path:
+    return _write(document_of([record]), record_path.with_suffix(".html"), is_latest)
 
 
-def write_overview(document: Document, out: Path) -> Path:
-    return _write(document, out / OVERVIEW)
+def write_overview(document: Document, out: Path, *, is_latest: bool = True) -> Path:
+    return _write(document, out / OVERVIEW, is_latest)
 
 
-def _write(document: Document, path: Path) -> Path:
+def _write(document: Document, path: Path, is_latest: bool) -> Path:
     write_atomically(path, render(document, "html"))
-    point_latest(path)
+    if is_latest:
+        point_latest(path)
     return path
