@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,12 +12,15 @@ from perfkit._vendor import perf_stat_parser as parser
 from perfkit.errors import PerfkitError
 from perfkit.measure.imported import import_records
 from perfkit.measure.recover import recover
-from perfkit.measure.reported import MOST_REPORTED, reported_in
+from perfkit.measure.reported import figures_in
 from perfkit.record.reading import holds_records, record_files, records_in
 from perfkit.record.run import Record, Reported
 from perfkit.record.scrub import local_identity, scrub
 
 PathLike = str | os.PathLike[str]
+
+_RUN_END = re.compile("seconds time elapsed|Total test time")
+_RUN_START = "# started on "
 
 
 def load_records(
@@ -45,11 +49,13 @@ def parse_perf(text: str, name: str, decimal: str | None) -> parser.Output:
 
 
 def read_text(path: PathLike) -> str:
+    """With plain line ends, so that a run's name does not depend on how its file was saved."""
     try:
-        return parser.read_text(sys.stdin.buffer if path == "-" else path)
+        text = parser.read_text(sys.stdin.buffer if path == "-" else path)
     except parser.ParseError as error:
         named = os.fspath(path) in str(error)
         raise PerfkitError(str(error) if named else f"{os.fspath(path)}: {error}") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class _Loader:
@@ -69,7 +75,7 @@ class _Loader:
         for path in files:
             try:
                 text = read_text(path)
-                found += records_in(text, str(path)) if holds_records(text) else []
+                found += records_in(text, str(path), self._warn) if holds_records(text) else []
             except PerfkitError as error:
                 problems.append(str(error))
         if not found:
@@ -85,13 +91,13 @@ class _Loader:
             recover(Path(path).parent)
         text = read_text(path)
         if holds_records(text):
-            self._records += records_in(text, name)
+            self._records += records_in(text, name, self._warn)
             return
-        reported = _figures_in(text)
         try:
             output = parse_perf(text, name, self._decimal)
         except PerfkitError as error:
-            if not (reported and isinstance(error.__cause__, parser.NoCounts)):
+            reported = figures_in(text) if isinstance(error.__cause__, parser.NoCounts) else ()
+            if not reported:
                 raise
             self._logs.append((name, reported))
             return
@@ -99,7 +105,29 @@ class _Loader:
             self._warn(f"{name}: {warning}")
         identity = local_identity()
         records = [scrub(record, identity) for record in import_records(output, text, os.path.basename(name))]
-        self._records += [_joined(records[0], reported)] if reported and len(records) == 1 else records
+        by_run = self._figures_by_run(text, len(output.runs), name)
+        if any(by_run):
+            groups = dict.fromkeys((row.run, row.cgroup) for row in output.rows)
+            records = [_joined(record, by_run[run]) for record, (run, _) in zip(records, groups, strict=True)]
+        self._records += records
+
+    def _figures_by_run(self, text: str, runs: int, name: str) -> list[tuple[Reported, ...]]:
+        """A program prints after perf's `started on` line, and before its footer."""
+        if runs == 1:
+            return [figures_in(text)]
+        parts = _RUN_END.split(text)
+        if len(parts) != runs + 1 and text.count(_RUN_START) == runs:
+            first, *parts = text.split(_RUN_START)
+            parts.append(first)
+        *by_run, stray = map(figures_in, parts)
+        if len(by_run) == runs and not stray:
+            return by_run
+        if stray or any(by_run):
+            self._warn(
+                f"{name}: The program's own figures are left out, as it is not clear which run printed "
+                "which. Give one log for each run."
+            )
+        return [()] * runs
 
     def finish(self) -> list[Record]:
         records = list({record.run: record for record in reversed(self._records)}.values())[::-1]
@@ -115,15 +143,10 @@ class _Loader:
         return records
 
 
-def _figures_in(text: str) -> tuple[Reported, ...]:
-    if not any(word in text for word in ("PyTorchObserver", " Time", "Time to", "Peak Memory")):
-        return ()
-    figures = (reported_in(line[-4096:]) for line in text.splitlines())
-    return tuple(figure for figure in figures if figure)[:MOST_REPORTED]
-
-
 def _joined(record: Record, reported: tuple[Reported, ...]) -> Record:
     """It holds more than the bare import does, so it gets a name of its own."""
+    if not reported:
+        return record
     process = record.processes[0]
     joined = dataclasses.replace(process, reported=(*process.reported, *reported))
     tail = hashlib.sha256(repr(joined.reported).encode()).hexdigest()[:4]

@@ -6,6 +6,8 @@ from perfkit.record.run import Count, Phase, Record
 _WRAPPED = 2**62  # RISC-V's driver starts a counter at half its range
 _MOST_PER_CPU_SECOND = {"cycles": 10e9, "instructions": 100e9}
 _FEWEST_CYCLES_PER_SECOND = 1e6  # a core on an FPGA is still far above this
+# perf's titles for -a and -C, whose clock runs on while a CPU sleeps. By default it is cpu-clock.
+_WHOLE_CPUS = ("system wide", "CPU(s) ")
 
 
 def suspicions(record: Record, phase: Phase) -> list[str]:
@@ -21,6 +23,9 @@ def suspicions(record: Record, phase: Phase) -> list[str]:
         for name, count in zip(names, phase.counts, strict=True)
         if name.base in ("task-clock", "cpu-clock") and count.value is not None
     }
+    counts_idle_time = record.case.kind == "import" and (
+        record.case.workload.startswith(_WHOLE_CPUS) or all(name.base != "task-clock" for name in names)
+    )
     not_ratios = record.machine.core.not_ratios if record.machine.core else ()
     partners = {
         base: (miss, attempts)
@@ -36,6 +41,8 @@ def suspicions(record: Record, phase: Phase) -> list[str]:
             if (value := values.get((name._replace(base=base), count.scope))) is not None and value < _WRAPPED
         }
         reason = "" if count.value is None else _on_its_own(count, cpu_seconds.get(count.scope), peers)
+        if not reason and not counts_idle_time and _is_too_few(count, cpu_seconds.get(count.scope)):
+            reason = "the task-clock shows far more time than so few would take"
         if not reason and count.value is not None and name.base in partners:
             miss, attempts = partners[name.base]
             if peers.get(miss, 0) > peers.get(attempts, _WRAPPED):
@@ -65,7 +72,12 @@ def _on_its_own(count: Count, cpu_s: float | None, peers: dict[str, int | float]
         return ""
     if value > (cpu_s + 1e-3) * _MOST_PER_CPU_SECOND[base]:
         return "the task-clock leaves no time for so many"
-    whole = base == "cycles" and not count.scope and not pmu and count.privilege == "user+kernel"
-    if whole and value < (cpu_s - 1e-2) * _FEWEST_CYCLES_PER_SECOND:
-        return "the task-clock shows far more time than so few would take"
     return ""
+
+
+def _is_too_few(count: Count, cpu_s: float | None) -> bool:
+    base, pmu, _ = split_name(count.event)
+    whole = base == "cycles" and not count.scope and not pmu and count.privilege == "user+kernel"
+    if not whole or count.value is None or cpu_s is None:
+        return False
+    return count.value < (cpu_s - 1e-2) * _FEWEST_CYCLES_PER_SECOND

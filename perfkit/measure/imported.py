@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfkit._vendor.perf_stat_parser import Output, Row, Run
+from perfkit._vendor.perf_stat_parser import Output, Row, Run, clean_lines
 from perfkit._version import VERSION
 from perfkit.measure.machine import describe
 from perfkit.measure.replay import signal_name
@@ -21,7 +21,7 @@ from perfkit.record.storage import run_name
 
 _MOST_POINTS = 240
 _MOST_SERIES = 16
-_COLLECTED = re.compile(r"^# perfkit ([\w-]+): ?(.*?)\r?$", re.MULTILINE)
+_COLLECTED = re.compile(r"^# perfkit ([\w-]+): ?(.*)$", re.MULTILINE)
 
 
 def import_records(output: Output, text: str, name: str) -> list[Record]:
@@ -62,7 +62,7 @@ def import_records(output: Output, text: str, name: str) -> list[Record]:
 def _collected_facts(text: str) -> dict[str, str]:
     """What wrappers/collect.sh wrote of the machine and of the command's end."""
     lines: dict[str, list[str]] = defaultdict(list)
-    for name, line in _COLLECTED.findall(text) if "# perfkit " in text else ():
+    for name, line in _COLLECTED.findall("\n".join(clean_lines(text))) if "# perfkit " in text else ():
         lines[name].append(line)
     return {name: "\n".join(texts).strip() for name, texts in lines.items()}
 

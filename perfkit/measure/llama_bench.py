@@ -14,7 +14,7 @@ _Test = dict[str, str]  # a row, by the names of its columns, which vary with th
 
 _MOST_TESTS = 1001
 _LONGEST_LINE = 8192
-_OBJECT = re.compile(r"\{[^{}]*\}")
+_OBJECT = re.compile(r"\{[^{}]*+\}?")
 _PAIR = re.compile(r'"(\w+)": ?(?:"([^"]*)"|([\w.+-]+))')
 _INSERT = re.compile(r"INSERT INTO \w+ \(([\w, ]+)\) VALUES \((.*)\);")
 _RATE = re.compile(r"(\d+(?:\.\d+)?)(?: [^\d.]{1,6}[\d.]+)?")
@@ -28,7 +28,7 @@ def llama_bench_figures(text: str, unread: list[str]) -> Iterator[Reported]:
     """Rows that cannot be read are added to `unread`."""
     tables = [_markdown(text, unread)] if " t/s |" in text else []
     if "avg_ts" in text:
-        tables += [_csv(text, unread), _json(text), _sql(text)]
+        tables += [_csv(text, unread), _json(text, unread), _sql(text)]
     for table in tables:
         tests = list(islice(table, _MOST_TESTS))
         seen: _Test = {}
@@ -68,7 +68,7 @@ def _markdown(text: str, unread: list[str]) -> Iterator[_Test]:
         if cells[-1] == "t/s" and "test" in cells:
             names = cells[cells.index("model") if "model" in cells else 1 :]
         elif names and any(re.match(r"(pp|tg) ?\d", cell) for cell in cells):
-            if len(cells) >= len(names):
+            if len(cells) >= len(names) and line.rstrip().endswith("|"):
                 yield dict(zip(names, cells[-len(names) :], strict=True))
             else:
                 unread.append(line)
@@ -87,9 +87,11 @@ def _csv(text: str, unread: list[str]) -> Iterator[_Test]:
                 unread.append(line)
 
 
-def _json(text: str) -> Iterator[_Test]:
+def _json(text: str, unread: list[str]) -> Iterator[_Test]:
     for match in _OBJECT.finditer(text) if '"avg_ts"' in text else ():
-        if '"avg_ts"' in match[0]:
+        if '"avg_ts"' in match[0] and not match[0].endswith("}"):
+            unread.append(match[0])
+        elif '"avg_ts"' in match[0]:
             yield {name: quoted or bare for name, quoted, bare in _PAIR.findall(match[0])}
 
 

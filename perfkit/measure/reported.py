@@ -30,6 +30,10 @@ _TORCHBENCH = re.compile(
     rf"|(PT2 Graph Breaks|Correctness(?=:\s\s)):\s+{_NUMBER}"
 )
 _VERDICT = re.compile(r"(Correctness|Accuracy(?=:\s{8})):\s+(True|pass|False|fail\w*)\s*$")
+_FIGURE_NAME = re.compile(
+    r"(?:[CGX]PU (?:Total Wall |Wall |Dispatch )Time|GPU Time|Time to first batch|Compilation time)"
+    r"(?: per batch)?: |[CG]PU (?:\d+ )?Peak Memory: |ward Execution Time \(us\)|Correctness:   "
+)
 _UNITS = {"milliseconds": "ms", "seconds": "s", "TFLOPs per second": "TFLOP/s"}
 _OPERATOR = re.compile(
     rf"((?:Forward|Backward) Execution Time|Peak Memory|Memory Bandwidth) \((us|KB|GB/s)\) : {_NUMBER}"
@@ -99,6 +103,8 @@ def _line_figures(text: str, unread: list[str]) -> Iterator[Reported]:
             yield Reported("TorchBench", match[1] or match[4], float(match[2] or match[5]), unit)
         elif match := _VERDICT.search(line):
             yield Reported("TorchBench", match[1], float(match[2] in ("True", "pass")), subject=match[2])
+        elif _FIGURE_NAME.search(line):
+            unread.append(line.strip())
 
 
 def _observed(rest: str, unread: list[str]) -> list[Reported]:

@@ -11,6 +11,9 @@ from typing import Any, Literal, TypeVar
 T = TypeVar("T")
 _Decoder = Callable[[Any], Any]
 
+MOST_LEVELS = 100  # far below what would overflow the stack of any code that walks the data
+TOO_DEEP = f"it is nested too deeply: the limit is {MOST_LEVELS} levels"
+
 
 class Mismatch(ValueError):
     """A JSON value is not what its field declares."""
@@ -35,6 +38,24 @@ def decode(kind: type[T], data: Any) -> T:
     return typing.cast(T, _decoder(typing.cast(Any, kind))(data))
 
 
+def is_too_deep(data: Any) -> bool:
+    level = [data]
+    for _ in range(MOST_LEVELS + 1):
+        nests = [
+            item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)
+        ]
+        if not nests:
+            return False
+        level = [item for nest in nests for item in nest]
+    return True
+
+
+def _shallow(data: Any) -> Any:
+    if is_too_deep(data):
+        raise Mismatch(TOO_DEEP)
+    return data
+
+
 def _is_empty_default(field: "dataclasses.Field[Any]", value: Any) -> bool:
     if field.default_factory is dict:
         return not value
@@ -45,7 +66,7 @@ def _is_empty_default(field: "dataclasses.Field[Any]", value: Any) -> bool:
 def _decoder(kind: Any) -> _Decoder:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind is Any:
-        return lambda data: data
+        return _shallow
     if dataclasses.is_dataclass(kind):
         return _dataclass_decoder(kind)
     if origin is Literal:
@@ -93,4 +114,4 @@ def _dataclass_decoder(kind: Any) -> _Decoder:
 
 
 def _refuse(data: Any, expected: str) -> typing.NoReturn:
-    raise Mismatch(f"{data!r:.40} is not {expected}")
+    raise Mismatch(f"{_shallow(data)!r:.40} is not {expected}")

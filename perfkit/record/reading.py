@@ -3,22 +3,29 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.record.codec import TOO_DEEP
 from perfkit.record.run import Record
 from perfkit.record.versions import FORMAT, damaged, from_data
 
 EMBED_ID = "perfkit-records"
 OVERVIEW = "index.html"
+MOST_UNPACKED_BYTES = 128 << 20
 RECORD_SUFFIXES = (".json", ".jsonl", ".html", ".htm")
 
 _log = logging.getLogger(__name__)
 _EMBEDDED = re.compile(rf'<script[^<>]{{0,80}}id="{EMBED_ID}"[^<>]{{0,80}}>([^<]*)')
 _SUMMARIES = (OVERVIEW, "latest.json", "latest.html")  # they repeat what the other files hold
 _PACKED = "gzip+base64:"
-_MAX_UNPACKED_BYTES = 1 << 29
+_RECORD_START = re.compile(rf'\{{\s*+"format": ?"{FORMAT}"')
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*+")
+_LIST_END = re.compile(r"\]\s*+(?:\Z|\{)")
+_MOST_RECORDS = 100_000
+_MOST_VALUES = 30_000_000
+_MOST_VALUES_IN_A_RECORD = 5_000_000
 
 
 def holds_records(text: str) -> bool:
@@ -29,30 +36,69 @@ def holds_records(text: str) -> bool:
     return start.startswith(("{", "[")) and f'"{FORMAT}"' in text
 
 
-def records_in(text: str, source: str) -> list[Record]:
-    if text[:200].lstrip().startswith("<"):
+def records_in(text: str, source: str, warn: Callable[[str], None] = _log.warning) -> list[Record]:
+    """A log keeps its whole records when a crash or a full disk has torn others. `warn` hears of it."""
+    is_report = text[:200].lstrip().startswith("<")
+    if is_report:
         embedded = _EMBEDDED.search(text)
         if embedded is None:
             raise damaged(source, "the report is cut short, or holds no record")
         text = _unpack(embedded[1], source)
-    records = []
-    decoder, blank = json.JSONDecoder(), re.compile(r"\s*")
-    position = len(text) - len(text.lstrip())
-    while position < len(text):
+    is_list = text[:200].lstrip().startswith("[")
+    _refuse_over(_MOST_VALUES, _values_in(text), "JSON values", source)
+    _refuse_over(_MOST_RECORDS, text.count(f'"{FORMAT}"'), "records", source)
+    starts = [0, *(match.start() for match in _RECORD_START.finditer(text))]
+    records: list[Record] = []
+    torn = []
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+        try:
+            for record in _whole_records(text[start:end], source):
+                records.append(record)
+        except ValueError as error:
+            torn.append((start + getattr(error, "pos", 0), getattr(error, "msg", str(error))))
+    if is_list and not torn and not _LIST_END.search(text):
+        torn.append((len(text), "the list is not closed"))
+    if torn:
+        place, cause = torn[0]
+        line = text.count("\n", 0, place) + 1
+        if is_report or is_list or not records:
+            raise damaged(source, f"its JSON is cut short or broken at line {line}: {cause}")
+        more = f", with {len(torn) - 1:,} more like it" if len(torn) > 1 else ""
+        warn(f"{source}: The record at line {line} is cut short or broken, and is left out{more}.")
+    return records
+
+
+def _whole_records(text: str, source: str) -> Iterator[Record]:
+    """One at a time, so that a huge list of other things is refused at its first item."""
+    _refuse_over(_MOST_VALUES_IN_A_RECORD, _values_in(text), "JSON values in one record", source)
+    decoder, position = json.JSONDecoder(), 0
+    while (position := _BETWEEN_RECORDS.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         try:
             data, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
-            raise damaged(source, f"its JSON is cut short or broken: {error}") from None
-        records += [from_data(item, source) for item in (data if isinstance(data, list) else [data])]
-        position = blank.match(text, position).end()  # type: ignore[union-attr]
-    return records
+            yield from_data(data, source)
+        except RecursionError:
+            raise damaged(source, TOO_DEEP) from None
+
+
+def _values_in(text: str) -> int:
+    """At most this many, which is known before any memory is spent on them."""
+    return text.count(",") + text.count("[") + text.count("{")
+
+
+def _refuse_over(limit: int, count: int, what: str, source: str) -> None:
+    if count > limit:
+        raise PerfkitError(
+            f"{source} is too large: the limit is {limit:,} {what}. Give the runs' own .json files, "
+            "or their folder."
+        )
 
 
 def saved_records(out: Path) -> Iterator[tuple[Record, Path]]:
     """Those that runs wrote into this very folder."""
     for path in sorted(out.glob("*.json")):
         try:
-            text = "" if path.stem == "latest" else path.read_text(encoding="utf-8", errors="replace")
+            data = b"" if path.stem == "latest" else path.read_bytes()
+            text = data.decode(json.detect_encoding(data), errors="replace")
             records = records_in(text, str(path)) if holds_records(text) else []
         except (OSError, PerfkitError) as error:
             _log.warning("A file is left out, and its case will be measured again: %s", error)
@@ -91,11 +137,19 @@ def _unpack(text: str, source: str) -> str:
     import base64
     import zlib
 
+    unpacker = zlib.decompressobj(wbits=31)
     try:
-        packed = base64.b64decode(text.strip('"').removeprefix(_PACKED))
-        return zlib.decompressobj(wbits=31).decompress(packed, _MAX_UNPACKED_BYTES).decode()
-    except (ValueError, zlib.error):
-        raise damaged(source, "its packed records are cut short") from None
+        data = unpacker.decompress(
+            base64.b64decode(text.strip('"').removeprefix(_PACKED)), MOST_UNPACKED_BYTES + 1
+        )
+        _refuse_over(MOST_UNPACKED_BYTES >> 20, -(-len(data) >> 20), "MiB of unpacked records", source)
+        if unpacker.unused_data:
+            raise damaged(source, "more follows its packed records, and the limit is one gzip member")
+        if unpacker.eof:
+            return data.decode()
+    except (ValueError, zlib.error) as error:
+        _log.debug("%s cannot be unpacked: %s", source, error)
+    raise damaged(source, "its packed records are cut short")
 
 
 def read_record(path: Path) -> Record:
