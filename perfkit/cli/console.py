@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import io
 import logging
 import os
+import select
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, TextIO
@@ -14,6 +16,27 @@ if TYPE_CHECKING:
     from perfkit.render.document import Document
 
 ERASE_LINE = "\r\x1b[K"
+_PATIENCE_S = 1
+_impatient: set[TextIO] = set()
+
+
+def open_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a closed stream's number, and get its text."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode, encoding="utf-8")  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), stream.fileno() <= 2)
+            setattr(sys, name, stream)
+
+
+@contextlib.contextmanager
+def not_waiting_for(*streams: TextIO) -> Iterator[None]:
+    """Within this, text that a stalled reader does not take is given up."""
+    _impatient.update(streams)
+    try:
+        yield
+    finally:
+        _impatient.difference_update(streams)
 
 
 def has_ascii_locale() -> bool:
@@ -41,12 +64,24 @@ def write(stream: TextIO, text: str, encoding: str | None = None) -> None:
     encoding = encoding or ("ascii" if has_ascii_locale() else stream.encoding)
     try:
         stream.flush()
-        stream.buffer.write(text.encode(encoding, errors="replace"))
-        stream.buffer.flush()
+        _write_bytes(stream, memoryview(text.encode(encoding, errors="replace")))
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EIO):
             raise PerfkitError(f"Standard output cannot be written: {error.strerror}.") from None
+
+
+def _write_bytes(stream: TextIO, data: memoryview) -> None:
+    # Past the buffer, whose lock a thread would hold for as long as the reader stalls.
+    file = getattr(stream.buffer, "raw", None)
+    if file is None and not isinstance(file := stream.buffer, io.FileIO):
+        file.write(data)
+        return
+    while data:
+        impatient = stream in _impatient
+        if not select.select([], [file], [], _PATIENCE_S if impatient else None)[1]:
+            return
+        data = data[file.write(data[: select.PIPE_BUF] if impatient else data) or 0 :]
 
 
 def say(message: str) -> None:

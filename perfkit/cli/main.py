@@ -10,7 +10,7 @@ import typer
 import typer.core
 
 from perfkit._version import VERSION
-from perfkit.cli.console import say, showing_warnings
+from perfkit.cli.console import open_closed_streams, say, showing_warnings
 from perfkit.errors import PerfkitError
 from perfkit.tasks.result import Status
 
@@ -83,7 +83,9 @@ def respelled(arguments: list[str]) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command line, which is the process's own by default, and returns its exit status."""
-    signal.signal(signal.SIGHUP, lambda *_: None)  # a dropped terminal must not cost the report
+    open_closed_streams()
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # a dropped terminal must not cost the report
     try:
         arguments = respelled(list(sys.argv[1:] if argv is None else argv))
         with showing_warnings():

@@ -11,7 +11,7 @@ _FLEETING = ("probing", "fingerprint", "collecting")  # not worth a line of a lo
 
 
 class Display(Observer):
-    """It draws only when told of progress. A thread that animated it would disturb a one-core board."""
+    """It draws only when told of progress. Animating it would disturb a one-core board."""
 
     def __init__(self) -> None:
         self._plain = is_plain(sys.stderr)

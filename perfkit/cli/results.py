@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
-from perfkit.cli.console import say, show, write
+from perfkit.cli.console import not_waiting_for, say, show, write
 from perfkit.settings.table import Settings
 from perfkit.tasks.result import ReadyToDetach, Result, Status
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def run_task(task: Callable[["Observer"], Result], settings: Settings, arguments: Sequence[str]) -> Status:
     from perfkit.cli.progress import Display
-    from perfkit.render.formats import TERMINAL, format_named
+    from perfkit.render.formats import format_named
 
     format_name = format_named(settings.format)  # a typo must not wait for the end of the run
     display = Display()
@@ -25,7 +25,23 @@ def run_task(task: Callable[["Observer"], Result], settings: Settings, arguments
 
         result = Result(text=detach(ready.out, arguments) + "\n")
     finally:
-        display.close()
+        with not_waiting_for(sys.stderr):
+            display.close()
+    with not_waiting_for(*_given_up(result, settings)):
+        _print(result, format_name)
+    return result.status
+
+
+def _given_up(result: Result, settings: Settings) -> tuple[TextIO, ...]:
+    """Ctrl-C and --timeout end perfkit even when nobody reads its output. The report is on disk by now."""
+    if result.status == Status.INTERRUPTED:
+        return sys.stdout, sys.stderr
+    return (sys.stderr,) if result.status != Status.OK and getattr(settings, "timeout", None) else ()
+
+
+def _print(result: Result, format_name: str) -> None:
+    from perfkit.render.formats import TERMINAL
+
     if result.document:
         show(result.document, format_name)
     if result.text:
@@ -33,4 +49,3 @@ def run_task(task: Callable[["Observer"], Result], settings: Settings, arguments
         write(sys.stderr if spoils_data else sys.stdout, result.text)
     if lines := [*result.warnings, *result.notes]:
         say("\n".join(["", *lines] if result.document else lines))
-    return result.status

@@ -20,6 +20,10 @@ class ChildrenMemory(TypedDict):
     rss_bytes: int
 
 
+class PeakIsUpperBound(TypedDict):
+    kind: Literal["peak_is_upper_bound"]
+
+
 class Sensed(TypedDict):
     kind: Literal["sample"]
     time_s: float
@@ -51,4 +55,4 @@ class Exited(TypedDict):
 
 
 _FromWorker = End | TorchBuild | Built | Failed | ExtraBegin | ExtraEnd | Measured
-Entry = _FromWorker | PhaseBegan | ChildrenMemory | Sensed | PerfOutputs | Warned | Exited
+Entry = _FromWorker | PhaseBegan | ChildrenMemory | PeakIsUpperBound | Sensed | PerfOutputs | Warned | Exited

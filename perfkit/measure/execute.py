@@ -15,10 +15,12 @@ from perfkit.measure.locks import holding, machine_lock
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.command import measure_command
+from perfkit.measure.process.standard_input import StandardInput
 from perfkit.measure.process.watch import Session
 from perfkit.measure.process.worker import Worker
 from perfkit.measure.progress import Observer, Progress
-from perfkit.measure.replay import replay
+from perfkit.measure.relay import Relay
+from perfkit.measure.replay import last_failure, replay
 from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
@@ -55,17 +57,18 @@ def execute(plan: Plan, observer: Observer) -> Outcome:
     slots = [_Slot(prepared, case_key(case, plan.method)) for case, prepared in pairs]
     prepare_folder(Path(plan.out))
     with Stop() as stop, contextlib.ExitStack() as held:
+        relay = held.enter_context(contextlib.closing(Relay(observer, stop)))
         if plan.resume:
             keys = hashlib.sha256(" ".join(sorted(slot.key for slot in slots)).encode()).hexdigest()[:12]
             lock = str(Path(plan.out, f".sweep-{keys}.lock"))
             held.enter_context(
-                holding(lock, stop, lambda: observer.notice("Waiting for this sweep's other run."))
+                holding(lock, stop, lambda: relay.notice("Waiting for this sweep's other run."))
             )
-        return _Execution(plan, slots, observer, stop).run()
+        return _Execution(plan, slots, relay, stop).run()
 
 
 class _Execution:
-    def __init__(self, plan: Plan, slots: list[_Slot], observer: Observer, stop: Stop) -> None:
+    def __init__(self, plan: Plan, slots: list[_Slot], observer: Relay, stop: Stop) -> None:
         self._plan = plan
         self._slots = slots
         self._observer = observer
@@ -74,7 +77,10 @@ class _Execution:
         self._worker: Worker | None = None
         self._worker_start: object = None
         self._started = time.monotonic()
-        self._process_seconds: list[float] = []
+        self._processes_run = 0
+        self._processes_s = 0.0
+        commands = sum(slot.prepared.case.kind == "command" for slot in slots)
+        self._stdin = StandardInput(repeated=commands * plan.method.repeat > 1)
 
     def run(self) -> Outcome:
         self._resume()
@@ -87,6 +93,7 @@ class _Execution:
                 self._close_worker()  # each repeat needs a process of its own
         finally:
             self._close_worker()
+            self._stdin.close()
         for slot in self._slots:
             if slot.path is None and slot.journal and not self._plan.resume:
                 self._save(slot)
@@ -110,7 +117,8 @@ class _Execution:
                 return
             started = time.monotonic()
             self._measure(slot, started)
-            self._process_seconds.append(time.monotonic() - started)
+            self._processes_run += 1
+            self._processes_s += time.monotonic() - started
         if not self._stop.signal:
             self._save_if_over(slot)
 
@@ -133,7 +141,7 @@ class _Execution:
         if self._plan.method.sync:
             os.sync()
         if prepared.case.kind == "command":
-            measure_command(prepared, slot.journal, session)
+            measure_command(prepared, slot.journal, session, self._stdin)
         else:
             self._worker_for(prepared, session).measure(prepared, slot.journal, session)
 
@@ -152,17 +160,16 @@ class _Execution:
 
     def _save_if_over(self, slot: _Slot) -> None:
         assert slot.journal
-        record = replay(slot.journal)
-        failure = record.failure
+        failure = last_failure(slot.journal)
         if failure and failure.cause == "refused" and len(self._slots) == 1 and not self._plan.resume:
             slot.journal.remove()
             raise PerfkitError(failure.message)
         if failure or slot.processes >= self._plan.method.repeat:
-            self._save(slot, record)
+            self._save(slot)
 
-    def _save(self, slot: _Slot, record: Record | None = None) -> None:
+    def _save(self, slot: _Slot) -> None:
         assert slot.journal
-        record = record or replay(slot.journal)
+        record = replay(slot.journal)
         try:
             slot.path = save_record(record, Path(self._plan.out))
             point_latest(slot.path)
@@ -201,8 +208,8 @@ class _Execution:
         total = repeat * len(self._slots)
         done = sum(repeat if slot.path else slot.processes for slot in self._slots)
         done = max(0, done - (phase != "probing"))  # the process in flight has begun its journal
-        if self._process_seconds:
-            usual_s = sum(self._process_seconds) / len(self._process_seconds)
+        if self._processes_run:
+            usual_s = self._processes_s / self._processes_run
             left_s = (max(0, usual_s - process_s) if left_s is None else left_s) + (
                 total - done - 1
             ) * usual_s

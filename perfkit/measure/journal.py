@@ -13,6 +13,7 @@ from perfkit.atomic import write_atomically
 from perfkit.measure.entries import Entry
 from perfkit.measure.private_entries import scrubbed
 from perfkit.record.case import Case
+from perfkit.measure.shapes import conforms
 from perfkit.record.codec import decode, encode
 from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.run import Record
@@ -70,6 +71,9 @@ class Journal:
                 file.flush()
                 os.fsync(file.fileno())
 
+    def warn(self, message: str) -> None:
+        self.add({"kind": "warning", "message": message})
+
     def perf_output(self, slot: str, process: int | None = None) -> Path:
         number = len(self.processes) - 1 if process is None else process
         return self.folder / f"{number}.{slot}.perf"
@@ -109,7 +113,7 @@ def journals_in(out: Path) -> Iterator[Journal]:
                 journal.processes.append(_entries(log))
         except FileNotFoundError:
             continue  # its run has just finished
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             _log.warning(
                 "The unfinished run in %s is left out, as its journal cannot be read: %s", path.parent, error
             )
@@ -128,14 +132,20 @@ def owner_of(pid: int) -> str:
 
 
 def is_alive(owner: str) -> bool:
-    return bool(owner) and owner_of(int(owner.split()[0])) == owner
+    pid = owner.partition(" ")[0]
+    return pid.isdecimal() and owner_of(int(pid)) == owner
 
 
 def _entries(log: Path) -> list[Entry]:
+    """Up to the first damaged one: a kill may have cut the last line. The process then counts as lost."""
     entries: list[Entry] = []
-    with contextlib.suppress(ValueError):  # a kill may have cut the last line
-        for line in log.read_bytes().splitlines():
-            entries.append(json.loads(line))
+    with contextlib.suppress(ValueError, RecursionError):
+        for entry in map(json.loads, log.read_bytes().splitlines()):
+            if not conforms(entry, Entry, whole=False) or (
+                entry["kind"] == "exit" and "interrupted" not in entry
+            ):
+                break
+            entries.append(entry)
     return entries
 
 

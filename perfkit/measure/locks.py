@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 
-from perfkit.measure.process.child import MARKER
+from perfkit.measure.process.child import is_measured
 from perfkit.measure.stop import Stop
 
 _log = logging.getLogger(__name__)
@@ -14,7 +14,7 @@ _MACHINE_LOCK = "/tmp/perfkit.lock"  # not TMPDIR, which differs between users
 
 
 def machine_lock() -> str | None:
-    if MARKER in os.environ:
+    if is_measured():
         return None  # we are a workload of another perfkit, which holds the turn
     return os.environ.get("PERFKIT_LOCK", _MACHINE_LOCK)
 

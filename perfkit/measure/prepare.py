@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from perfkit import programs
 from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.interpreter import Interpreter, find_interpreter
 from perfkit.measure.machine import available_bytes
@@ -67,7 +68,7 @@ class Preparer:
 
     def prepare(self, case: Case) -> Prepared:
         threads = dict.fromkeys(THREAD_VARIABLES, str(case.threads)) if case.threads else {}
-        env = {**os.environ, **threads, **case.env}
+        env = {**programs.callers_environment(), **threads, **case.env}
         cpus = _pinned(case.cpus) if case.cpus else None
         if case.kind == "command":
             return Prepared(case, env, cpus, _executable(case.command[0], env))

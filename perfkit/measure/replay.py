@@ -40,13 +40,26 @@ _LOST = "perfkit itself was killed, or the machine went down."
 
 def replay(journal: Journal) -> Record:
     record = journal.scrubber.record(journal.header.record)  # 0.1.0 journalled it as it was
-    for number, entries in enumerate(journal.processes):
-        record = _Replay(journal, number, record).run(entries)
+    for number in range(len(journal.processes)):
+        record = _with_process(journal, number, record)
     if record.failure:
         status = _STATUSES.get(record.failure.cause, "failed")
     else:
         status = "ok" if len(record.processes) >= record.method.repeat else "interrupted"
     return journal.scrubber.record(dataclasses.replace(record, status=status))
+
+
+def last_failure(journal: Journal) -> Failure | None:
+    """Of the latest process, at a cost that does not grow with their number."""
+    return _with_process(journal, len(journal.processes) - 1, journal.header.record).failure
+
+
+def _with_process(journal: Journal, number: int, record: Record) -> Record:
+    try:
+        return _Replay(journal, number, record).run(journal.processes[number])
+    except (LookupError, TypeError, ValueError, OverflowError) as error:  # entries that do not fit together
+        failure = Failure("lost", f"The journal of process {number + 1} is damaged ({error!r:.200}).")
+        return dataclasses.replace(record, processes=(*record.processes, Process(failure=failure)))
 
 
 def signal_name(number: int) -> str:
@@ -96,6 +109,9 @@ class _Replay:
 
     def _on_children(self, entry: kinds.ChildrenMemory) -> None:
         self._phases[-1]["children_rss_bytes"] = entry["rss_bytes"]
+
+    def _on_peak_is_upper_bound(self, _: kinds.PeakIsUpperBound) -> None:
+        self._phases[-1]["peak_is_upper_bound"] = True
 
     def _on_torch(self, entry: protocol.TorchBuild) -> None:
         known = self._record.software.torch

@@ -7,7 +7,9 @@ import select
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import time
+import weakref
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from perfkit import programs
@@ -16,7 +18,17 @@ from perfkit.perf.trial import SEPARATOR
 
 _PR_SET_PDEATHSIG = 1
 _ACK_LIMIT_S = 60
+_HURRIED_LIMIT_S = 3
 _LIBC = ctypes.CDLL(None)
+_RUNNING: "weakref.WeakSet[subprocess.Popen[bytes]]" = weakref.WeakSet()
+
+
+def continue_stopped() -> None:
+    """A perf that something has stopped answers nobody, and the worker would wait for it for ever."""
+    for process in list(_RUNNING):
+        with contextlib.suppress(ChildProcessError):  # it has ended
+            if process.returncode is None and os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG):
+                process.send_signal(signal.SIGCONT)
 
 
 def stat_arguments(events: Sequence[str], output: Path) -> list[str]:
@@ -26,7 +38,16 @@ def stat_arguments(events: Sequence[str], output: Path) -> list[str]:
 class AttachedPerf:
     """`arguments` start with the subcommand: `stat` or `record`. The worker opens `fifos` to switch it."""
 
-    def __init__(self, perf: Perf, arguments: Sequence[str], pid: int, fifo_stem: Path) -> None:
+    def __init__(
+        self,
+        perf: Perf,
+        arguments: Sequence[str],
+        pid: int,
+        fifo_stem: Path,
+        hurried: Callable[[], bool] = bool,
+    ) -> None:
+        self._hurried = hurried
+        self._asked_at = time.monotonic()
         self.fifos = [f"{fifo_stem}.control", f"{fifo_stem}.ack"]
         self.complaint = ""
         for path in self.fifos:
@@ -47,30 +68,34 @@ class AttachedPerf:
             start_new_session=True,
             preexec_fn=lambda: _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGINT),
         )
+        _RUNNING.add(self._process)
         self.pid = self._process.pid
         for fd in theirs:
             os.close(fd)
 
     def tell(self, command: str) -> bool:
         """Send `enable` or `disable`. The first acknowledgement also shows that perf has attached."""
-        ack = select.poll()
-        ack.register(self._ack, select.POLLIN)
+        self._asked_at = time.monotonic()
         try:
             os.write(self._control, command.encode() + b"\n")
-            return bool(ack.poll(_ACK_LIMIT_S * 1000) and os.read(self._ack, 16))
+            return bool(self._answer())
         except OSError:
             return False
 
     def interrupt(self) -> None:
+        self._asked_at = time.monotonic()
         self._process.send_signal(signal.SIGINT)
+        self._process.send_signal(signal.SIGCONT)
 
     def finish(self) -> None:
         """Wait for perf to write its output. Call `interrupt` first: perf is slow to see its target go."""
-        try:
-            self._process.wait(_ACK_LIMIT_S)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        while self._answer():
+            pass  # its end closes the FIFO, which is seen sooner than by polling for its status
+        while self._process.returncode is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.1)
+            if self._is_overdue():
+                self._process.kill()
         self._errors.seek(0)
         lines = self._errors.read(4096).decode(errors="replace").splitlines()
         self.complaint = " ".join(line.strip() for line in lines if not line.startswith("Events "))[:300]
@@ -81,3 +106,16 @@ class AttachedPerf:
         for path in self.fifos:
             with contextlib.suppress(OSError):
                 os.unlink(path)
+
+    def _answer(self) -> bytes:
+        """Empty when perf has ended, or takes too long."""
+        ack = select.poll()
+        ack.register(self._ack, select.POLLIN)
+        while not ack.poll(100):
+            if self._is_overdue():
+                return b""
+            continue_stopped()
+        return os.read(self._ack, 16)
+
+    def _is_overdue(self) -> bool:
+        return time.monotonic() - self._asked_at > (_HURRIED_LIMIT_S if self._hurried() else _ACK_LIMIT_S)

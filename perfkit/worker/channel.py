@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,11 +18,19 @@ class Channel:
         self._incoming = os.fdopen(read_fd, "rb")
         self._outgoing = os.fdopen(write_fd, "wb")
         self._pid = os.getpid()
+        self._pipes = {fd: _identity(fd) for fd in (read_fd, write_fd)}
+
+    def leave_if_forked(self) -> None:
+        """A child that the workload forked has come back into our code. It ends as it would in a script."""
+        if os.getpid() != self._pid:
+            raise sys.exc_info()[1] or SystemExit(0)
 
     def ask(self, message: Message) -> Any:
         """Wait for the answer, so that the supervisor does its work between phases, not in them."""
-        if os.getpid() != self._pid:
-            os._exit(0)  # a child that the workload forked has fallen through into our code
+        self.leave_if_forked()
+        if any(_identity(fd) != pipe for fd, pipe in self._pipes.items()):
+            os.write(2, b"The workload closed a file descriptor that is perfkit's line to it.\n")
+            os._exit(1)
         self._outgoing.write(json.dumps(message).encode() + b"\n")
         self._outgoing.flush()
         return self.receive()
@@ -31,3 +40,12 @@ class Channel:
         if not line:
             os._exit(1)  # the supervisor is gone
         return json.loads(line)
+
+
+def _identity(fd: int) -> tuple[int, int] | None:
+    """The number of a descriptor that was closed may since have gone to one of the workload's files."""
+    try:
+        status = os.fstat(fd)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

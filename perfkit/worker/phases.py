@@ -47,14 +47,17 @@ class Phases:
 
     def uncounted(self, action: Callable[[], None]) -> None:
         paused = time.monotonic()
+        self._channel.leave_if_forked()
         self._switch.off()
         action()
+        self._channel.leave_if_forked()
         self._switch.on()
         self._started += time.monotonic() - paused
 
     def stop(self) -> float:
         """Close the window. What the caller does between this and `report` is not counted."""
         self._seconds = time.monotonic() - self._started
+        self._channel.leave_if_forked()
         self._switch.off()
         return self._seconds
 

@@ -1,54 +1,76 @@
 """Measuring one process of a plain command."""
 
 import contextlib
+import re
 import signal
-import time
 
 from perfkit.measure.journal import Journal
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.child import Child, Exit
 from perfkit.measure.process.output import Output
 from perfkit.measure.process.perfs import Perfs
+from perfkit.measure.process.standard_input import StandardInput
 from perfkit.measure.process.watch import Session, Watch
 
 _GRACE_S = 2
+_SLOT = "total.0"
+_SUBSTITUTION = re.compile(r"/(dev|proc/self)/fd/\d\d+")  # what a shell makes of <(command)
 
 
-def measure_command(prepared: Prepared, journal: Journal, session: Session) -> None:
+def measure_command(prepared: Prepared, journal: Journal, session: Session, stdin: StandardInput) -> None:
     with contextlib.ExitStack() as cleanup:
-        child = Child(prepared.cpus, command=True)
+        with stdin.for_process(cleanup, journal.warn) as stdin_fd:
+            child = Child(prepared.cpus, stdin_fd)
         cleanup.callback(child.close)
-        cleanup.callback(child.end, spare_descendants=True)
-        perfs = Perfs(session.perf, journal, ["total.0"], child.pid)
+        cleanup.callback(child.end)
+        child.load(prepared.program, prepared.case.command, prepared.env, session.stop.ignored)
+        perfs = Perfs(session.perf, journal, [_SLOT], child.pid, session.stop)
         cleanup.callback(perfs.collect)
         perfs.drop_fifos()
-        output = Output(child.stdout, child.stderr, session.observer, search=True)
+        output = Output(child.stdout, child.stderr, session.relay, search=True)
         watch = Watch(child, output, journal, session)
         watch.begin("total", has_perf=True)
-        perfs.enable("total.0")
-        launched = child.release(prepared.program, prepared.case.command, prepared.env)
+        perfs.tell(_SLOT, "enable")
+        child.release()
         watch.wait_for(None)
         if watch.cut_short:
-            _ask_to_end(child)
+            perfs.hurry()
+            child.send(signal.SIGTERM)
+            watch.linger(_GRACE_S)
+        seen = child.poll()
         # A command that succeeded may have started a daemon on purpose.
-        succeeded = not watch.cut_short and (seen := child.poll()) is not None and seen.code == 0
-        ended = child.end(spare_descendants=succeeded)
+        spare = not watch.cut_short and seen is not None and seen.code == 0
+        if seen and seen.left_children:
+            perfs.tell(_SLOT, "disable")  # the counts end where the time does
+            if spare:
+                journal.warn(_left_running(child.names_left()))
+        ended = child.end(spare_descendants=spare)
         perfs.collect()
-        _journal_total(journal, ended, launched, finished=not watch.cut_short)
+        _journal_total(journal, ended, finished=not watch.cut_short)
+        if len(journal.processes) == 2 and any(map(_SUBSTITUTION.search, prepared.case.command)):
+            journal.warn("Only the first process could read the input from <(...). Give the command a file.")
         watch.finish(ended, expected=True)
 
 
-def _ask_to_end(child: Child) -> None:
-    child.send(signal.SIGTERM)
-    deadline = time.monotonic() + _GRACE_S
-    while child.poll() is None and time.monotonic() < deadline:
-        time.sleep(0.02)
+def _left_running(names: list[str]) -> str:
+    which = f" ({', '.join(names[:5])})" if names else ""
+    return (
+        f"The command ended while a child process{which} was still running in the background. The time, "
+        "the memory and the counts leave out the rest of that work, and perfkit left it running. To measure "
+        "it, end the command with `wait`. In sh, write `>FILE 2>&1`, because `&>` starts a background job."
+    )
 
 
-def _journal_total(journal: Journal, ended: Exit, launched: float, *, finished: bool) -> None:
-    seconds = round(max(0, ended.at - launched), 9)
-    peak_bytes = ended.peak_rss_bytes or ended.born_rss_bytes
-    journal.add({"kind": "end", "seconds": seconds, "peak_rss_bytes": peak_bytes, "finished": finished})
-    if ended.peak_rss_bytes is None:
-        message = "The command used less memory than its launcher, so its peak is an upper bound."
-        journal.add({"kind": "warning", "message": message})
+def _journal_total(journal: Journal, ended: Exit, *, finished: bool) -> None:
+    peak_bytes = ended.peak_rss_bytes or ended.born_rss_bytes or None
+    journal.add(
+        {
+            "kind": "end",
+            "seconds": round(ended.seconds, 9),
+            "peak_rss_bytes": peak_bytes,
+            "finished": finished,
+        }
+    )
+    if peak_bytes and ended.peak_rss_bytes is None:
+        journal.add({"kind": "peak_is_upper_bound"})
+        journal.warn("The command used less memory than its launcher, so its peak is an upper bound.")

@@ -1,65 +1,74 @@
-"""The workload's own output: passed on, its end kept, and searched for figures."""
+"""The workload's own output. While the workload runs it is only moved: decoding and searching come later."""
 
 import codecs
+import contextlib
+import fcntl
 import os
 import re
+import time
 
-from perfkit.measure.progress import Observer
-from perfkit.measure.reported import MOST_REPORTED, reported_in
+from perfkit.measure.process.figure_lines import FigureLines
+from perfkit.measure.relay import Relay
+from perfkit.measure.reported import MOST_REPORTED
 from perfkit.record.run import Reported
 
 _TAIL_CHARACTERS = 3000
-_LONGEST_LINE = 4096
+_CHUNK_BYTES = 1 << 16
+_PIPE_BYTES = 1 << 20  # the most that Linux gives by default
+
+
+def widen_pipe(fd: int) -> int:
+    """Returns what the pipe now holds."""
+    with contextlib.suppress(OSError):  # this user's pipes are at their limit
+        fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return fcntl.fcntl(fd, fcntl.F_GETPIPE_SZ)
 
 
 class Output:
     """It goes through pipes, so that a dropped terminal cannot fail the workload's `print`."""
 
-    def __init__(self, stdout: int, stderr: int, observer: Observer, *, search: bool) -> None:
+    def __init__(self, stdout: int, stderr: int, relay: Relay, *, search: bool) -> None:
         self.open_fds = [stdout, stderr]
-        self.reported: list[Reported] = []
+        self.behind_s = 0.0  # spent on a pipe that was full, or filled as fast as we read it
         self._stderr = stderr
-        self._observer = observer
-        self._search = search
-        self._tail = ""
+        self._relay = relay
+        self._tail = b""
         self._decoders = {fd: codecs.getincrementaldecoder("utf-8")("replace") for fd in self.open_fds}
-        self._partial_lines = dict.fromkeys(self.open_fds, "")
+        self._figures = {fd: FigureLines() for fd in self.open_fds if search}
+        self._capacity = min(map(widen_pipe, self.open_fds))
         for fd in self.open_fds:
             os.set_blocking(fd, False)
 
     def read(self, fd: int) -> bool:
-        """False when there was nothing to read."""
-        try:
-            data = os.read(fd, 65536)
-        except BlockingIOError:
-            return False
-        if not data:
-            self.open_fds.remove(fd)
-        text = self._decoders[fd].decode(data, final=not data)
-        if text:
-            self._observer.output(text)
-        if fd == self._stderr:
-            self._tail = (self._tail + text)[-_TAIL_CHARACTERS:]
-        if self._search:
-            self._look_for_figures(fd, text if data else text + "\n")
-        return bool(data)
+        """Takes at most one pipeful, as a daemon may never stop writing. True when there was much."""
+        started, taken = time.monotonic(), 0
+        with contextlib.suppress(BlockingIOError):
+            while taken < self._capacity and fd in self.open_fds:
+                data = os.read(fd, _CHUNK_BYTES)
+                self._take(fd, data)
+                taken += len(data)
+        if taken >= self._capacity:
+            self.behind_s += time.monotonic() - started
+        return taken > self._capacity // 32
 
     def drain(self) -> None:
-        """Bounded, as a daemon that the command left may never stop writing."""
         for fd in list(self.open_fds):
-            for _ in range(32):
-                if not self.read(fd):
-                    break
+            self.read(fd)
+
+    def reported(self) -> list[Reported]:
+        return [figure for lines in self._figures.values() for figure in lines.figures()][:MOST_REPORTED]
 
     def take_tail(self) -> str:
-        tail, self._tail = self._tail, ""
+        tail, self._tail = self._tail.decode(errors="replace")[-_TAIL_CHARACTERS:], b""
         if len(tail) == _TAIL_CHARACTERS:
             tail = tail.partition("\n")[2] or tail  # a cut could leave half of a name that is to be scrubbed
         return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", tail).strip()
 
-    def _look_for_figures(self, fd: int, text: str) -> None:
-        *lines, rest = (self._partial_lines[fd] + text).split("\n")
-        self._partial_lines[fd] = rest[-_LONGEST_LINE:]
-        for line in lines:
-            if len(self.reported) < MOST_REPORTED and (figure := reported_in(line[-_LONGEST_LINE:])):
-                self.reported.append(figure)
+    def _take(self, fd: int, data: bytes) -> None:
+        if not data:
+            self.open_fds.remove(fd)
+        self._relay.printed(data, self._decoders[fd])
+        if fd == self._stderr:
+            self._tail = (self._tail + data)[-4 * _TAIL_CHARACTERS :]
+        if self._figures:
+            self._figures[fd].add(data)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from perfkit.measure.journal import Journal
+from perfkit.measure.stop import Stop
 from perfkit.perf.attached import AttachedPerf, stat_arguments
 from perfkit.perf.binary import Perf
 from perfkit.record.run import PHASES
@@ -16,7 +17,11 @@ from perfkit.record.run import PHASES
 class Perfs:
     """A slot is a phase and a pass, such as `steady.1`."""
 
-    def __init__(self, perf: Perf | None, journal: Journal, slots: Sequence[str], pid: int) -> None:
+    def __init__(
+        self, perf: Perf | None, journal: Journal, slots: Sequence[str], pid: int, stop: Stop
+    ) -> None:
+        self._stop = stop
+        self._cut_short = False
         self.slots = slots
         self._journal = journal
         self._attached: dict[str, AttachedPerf] = {}
@@ -30,9 +35,11 @@ class Perfs:
             self._scratch = Path(tempfile.mkdtemp(prefix="perfkit-"))
             for slot in slots:
                 arguments = stat_arguments(passes[int(slot.partition(".")[2])], journal.perf_output(slot))
-                self._attached[slot] = AttachedPerf(perf, arguments, pid, self._scratch / slot)
+                self._attached[slot] = AttachedPerf(
+                    perf, arguments, pid, self._scratch / slot, self._is_hurried
+                )
         except OSError as error:
-            self._warn(f"perf could not be started: {error}.")
+            self._journal.warn(f"perf could not be started: {error}.")
         # One that fails to answer may take a minute to show it, so the rest are not asked.
         self._answered = list(
             itertools.takewhile(lambda s: self._attached[s].tell("disable"), self._attached)
@@ -41,9 +48,13 @@ class Perfs:
     def fifos(self) -> dict[str, list[str]]:
         return {slot: self._attached[slot].fifos for slot in self._answered}
 
-    def enable(self, slot: str) -> None:
+    def tell(self, slot: str, command: str) -> None:
         if slot in self._answered:
-            self._attached[slot].tell("enable")
+            self._attached[slot].tell(command)
+
+    def hurry(self) -> None:
+        """The process was cut short, so a perf that does not answer gets little time."""
+        self._cut_short = True
 
     def drop_fifos(self) -> None:
         """Once every end is open the names are not needed, and a kill would leave them behind."""
@@ -64,11 +75,11 @@ class Perfs:
                 outputs[slot] = self._journal.perf_output(slot).read_text(errors="replace")
             if ";" not in outputs[slot]:
                 cause = attached.complaint or "it was killed, or the disk is full"
-                self._warn(f"A perf wrote no counts ({cause}), so its phase has none.")
+                self._journal.warn(f"A perf wrote no counts ({cause}), so its phase has none.")
         if outputs:
             self._journal.add({"kind": "perf", "outputs": outputs})
         self._answered = [slot for slot in self._answered if slot in self._attached]
         self.drop_fifos()
 
-    def _warn(self, message: str) -> None:
-        self._journal.add({"kind": "warning", "message": message})
+    def _is_hurried(self) -> bool:
+        return self._cut_short or bool(self._stop.signal)

@@ -12,14 +12,18 @@ from perfkit.measure.machine import oom_kills
 from perfkit.measure.process.child import Child, Exit
 from perfkit.measure.process.output import Output
 from perfkit.measure.process.sensors import Sensors
-from perfkit.measure.progress import Observer
+from perfkit.measure.relay import Relay
 from perfkit.measure.replay import signal_name
 from perfkit.measure.stop import Stop
+from perfkit.perf.attached import continue_stopped
 from perfkit.perf.binary import Perf
 from perfkit.record.codec import encode
 from perfkit.record.run import PHASES, Failure
 
 _WAKE_S = 0.25
+_NAP_S = 0.001  # after a little output, so that each of the workload's prints need not wake us
+_DRAWING_S = 0.05
+_LEAST_WAIT_S, _LEAST_WAIT_SHARE = 0.02, 0.05  # of full pipes, for a warning
 _SAMPLES_PER_DOUBLING = 12  # samples thin out as a run goes on, so a night's run keeps about 150
 _SIGNAL_HINTS = {
     "SIGILL": "it met an instruction that this CPU lacks, or that the kernel forbids. Check that torch and "
@@ -33,11 +37,18 @@ _SIGNAL_HINTS = {
 class Session:
     """What all the processes of a plan share."""
 
-    observer: Observer
+    relay: Relay
     stop: Stop
     perf: Perf | None
     # Takes the phase, and the seconds that this process has left, where they are known.
     show: Callable[[str, float | None], None]
+
+
+def _readable(fds: list[int], limit_s: float) -> list[int]:
+    poll = select.poll()
+    for fd in fds:
+        poll.register(fd, select.POLLIN)
+    return [fd for fd, _ in poll.poll(1000 * limit_s)]
 
 
 class Watch:
@@ -55,6 +66,8 @@ class Watch:
         self._ends_at: float | None = None
         self._children_rss_bytes = 0
         self._samples = 0
+        self._dropped_bytes = session.relay.dropped_bytes
+        output.behind_s = 0
 
     def begin(self, name: str, pass_number: int = 0, *, has_perf: bool, left_s: float | None = None) -> None:
         self._journal.add({"kind": "begin", "name": name, "pass_number": pass_number, "has_perf": has_perf})
@@ -67,6 +80,7 @@ class Watch:
         self._phase = name
         self._ends_at = None if left_s is None else time.monotonic() + left_s
         self._show()
+        self._session.relay.settle(_DRAWING_S)  # progress is drawn before the phase, if it is being read
         self._phase_started = time.monotonic()
 
     def sample(self, phase: str = "") -> None:
@@ -78,27 +92,35 @@ class Watch:
     def wait_for(self, fd: int | None) -> bool:
         """True once `fd` can be read. False once the process has ended, or must be ended."""
         while not self._must_end():
-            poll = select.poll()
-            for watched in (*self._output.open_fds, *([] if fd is None else [fd])):
-                poll.register(watched, select.POLLIN)
-            ready = [ready_fd for ready_fd, _ in poll.poll(1000 * self._patience_s())]
-            for ready_fd in ready:
-                if ready_fd != fd:
-                    self._output.read(ready_fd)
+            ready = self._move_output(self._patience_s(), [] if fd is None else [fd])
             if fd in ready:
                 return True
-            if self._child.poll():
+            if self._child.exit_fd in ready and self._child.poll():
                 return False
             self._tend()
         return False
 
+    def linger(self, limit_s: float) -> None:
+        """Gives the process this long to end."""
+        deadline = time.monotonic() + limit_s
+        while self._child.poll() is None and (left_s := deadline - time.monotonic()) > 0:
+            self._move_output(left_s, [])
+
     def finish(self, ended: Exit | None, *, expected: bool) -> None:
         """`ended` is None for a shared worker that lives on. An `expected` exit with 0 is no failure."""
+        self._warn_if_it_waited()
         self._output.drain()
         if ended and -ended.code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP) and not self.cut_short:
             time.sleep(0.5)  # a shutdown signals every process, and ours may be yet to come
             self._must_end()
         failure = self.cut_short or (self._failure(ended, expected) if ended else None)
+        if self.cut_short:
+            self._session.relay.abandon_if_stalled()
+        if self._session.relay.dropped_bytes > self._dropped_bytes:
+            self._journal.warn(
+                "Some of the workload's output was dropped, because it came faster than perfkit's standard "
+                "error took it. To keep it all, make the workload write it to a file."
+            )
         open_phase = {}
         if ended:
             seconds = round(max(0, ended.at - self._phase_started), 6)
@@ -110,13 +132,27 @@ class Watch:
             "interrupted": failure is not None and failure.cause == "interrupted",
             "open_phase": open_phase,
             "stderr_tail": self._output.take_tail(),
-            "reported": encode(self._output.reported),
+            "reported": encode(self._output.reported()),
         }
         self._journal.add(entry, durable=True)
 
+    def _move_output(self, limit_s: float, others: list[int]) -> list[int]:
+        """Waits for output, the process's end, or one of `others`. Returns those that can be read."""
+        others = [*others, self._child.exit_fd]
+        ready = _readable([*self._output.open_fds, *others], limit_s)
+        flowing = [self._output.read(fd) for fd in ready if fd not in others]
+        if len(flowing) == len(ready) > 0 and not any(flowing):
+            return _readable(others, _NAP_S)
+        return ready
+
+    def _warn_if_it_waited(self) -> None:
+        if self._output.behind_s > max(_LEAST_WAIT_S, _LEAST_WAIT_SHARE * (time.monotonic() - self._started)):
+            self._journal.warn(
+                "The workload printed as fast as perfkit could read, so its time may include waiting for "
+                "perfkit. Make it print less, or send its output to a file or to /dev/null."
+            )
+
     def _patience_s(self) -> float:
-        if not self._output.open_fds:
-            return 0.02  # it has closed its output, so it is about to end
         left_s = _WAKE_S if self._timeout is None else self._started + self._timeout - time.monotonic()
         return max(0, min(_WAKE_S, left_s))
 
@@ -138,6 +174,7 @@ class Watch:
         if now >= self._next_sample:
             self.sample()
         if now >= self._next_show:
+            continue_stopped()
             self._show()
 
     def _show(self) -> None:

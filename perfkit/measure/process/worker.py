@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
-import time
+import subprocess
 from pathlib import Path
 
 import perfkit.worker
@@ -16,12 +16,19 @@ from perfkit.measure.process.job import make_job
 from perfkit.measure.process.output import Output
 from perfkit.measure.process.perfs import Perfs
 from perfkit.measure.process.watch import Session, Watch
+from perfkit.measure.shapes import conforms
 from perfkit.record.case import Method
 from perfkit.record.machine import Counting
-from perfkit.record.run import TTFB_PHASES
+from perfkit.record.run import TTFB_PHASES, Failure
 from perfkit.worker.protocol import Job, Json, Message
 
 _EXIT_GRACE_S = 10
+_MOST_MESSAGE_BYTES = 256 << 20
+_GARBLED = Failure(
+    "exception",
+    "The workload wrote to a file descriptor that it did not open, and which is perfkit's line to it. "
+    "Look for a write to a fixed or stale descriptor number.",
+)
 
 
 class Worker:
@@ -31,27 +38,31 @@ class Worker:
         their_read, self._write = os.pipe()
         self._read, their_write = os.pipe()
         self._their_fds = (their_read, their_write)
-        self._child = Child(prepared.cpus, pass_fds=self._their_fds)
+        self._child = Child(prepared.cpus, subprocess.DEVNULL, self._their_fds)
         for fd in self._their_fds:
             os.close(fd)
-        self._output = Output(self._child.stdout, self._child.stderr, session.observer, search=False)
+        self._output = Output(self._child.stdout, self._child.stderr, session.relay, search=False)
         self._shared = shared
         self._released = False
-        self._received = b""
+        self._received = bytearray()
         self.alive = True
 
     def measure(self, prepared: Prepared, journal: Journal, session: Session) -> None:
         record = journal.header.record
-        perfs = Perfs(session.perf, journal, self._slots(record.method, record.counting), self._child.pid)
+        perfs = Perfs(
+            session.perf, journal, self._slots(record.method, record.counting), self._child.pid, session.stop
+        )
         watch = Watch(self._child, self._output, journal, session)
         try:
             job = make_job(prepared, journal, perfs)
             if not self._released:
-                job["launched"] = self._release(prepared, perfs, watch)
+                job["launched"] = self._release(prepared, perfs, watch, session)
             self._send(job)
             conversation = Conversation(journal, session, perfs, watch, self._child.pid, job)
             done = conversation.hold(self._receive, self._send)
-            ended = None if done and self._shared else self._end(orderly=done)
+            if watch.cut_short:
+                perfs.hurry()
+            ended = None if done and self._shared else self._end(watch, orderly=done)
         finally:
             perfs.collect()
         watch.finish(ended, expected=done)
@@ -67,7 +78,12 @@ class Worker:
             os.close(self._write)
 
     def _receive(self, watch: Watch) -> Message | None:
-        while b"\n" not in self._received:
+        searched = 0
+        while (end := self._received.find(b"\n", searched)) < 0:
+            searched = len(self._received)
+            if searched > _MOST_MESSAGE_BYTES or not b'{"'.startswith(self._received[:2]):
+                watch.cut_short = _GARBLED
+                return None
             if not watch.wait_for(self._read):
                 return None
             data = os.read(self._read, 1 << 16)
@@ -75,9 +91,14 @@ class Worker:
                 watch.wait_for(None)  # let it finish dying, so that its true status is seen
                 return None
             self._received += data
-        line, _, self._received = self._received.partition(b"\n")
-        message: Message = json.loads(line)
-        return message
+        line, self._received = self._received[:end], self._received[end + 1 :]
+        with contextlib.suppress(ValueError, RecursionError):
+            message: Message = json.loads(line)
+            # The worker awaits an answer to each message, so nothing of its own can follow one.
+            if conforms(message, Message, whole=True) and not self._received:
+                return message
+        watch.cut_short = _GARBLED
+        return None
 
     def _send(self, message: Job | Json) -> None:
         with contextlib.suppress(BrokenPipeError), open(self._write, "wb", closefd=False) as pipe:
@@ -89,23 +110,21 @@ class Worker:
             return []
         return steady if self._shared else [*(f"{name}.0" for name in (*TTFB_PHASES, "warmup")), *steady]
 
-    def _release(self, prepared: Prepared, perfs: Perfs, watch: Watch) -> float | None:
+    def _release(self, prepared: Prepared, perfs: Perfs, watch: Watch, session: Session) -> float | None:
         self._released = True
         boot = str(Path(perfkit.worker.__file__).with_name("boot.py"))
+        argv = [prepared.program, "-u", boot, *map(str, self._their_fds)]
+        self._child.load(prepared.program, argv, prepared.env, session.stop.ignored)
         if not self._shared:  # a later case would have no startup to set beside the first's
             watch.begin("startup", has_perf="startup.0" in perfs.slots)
-            perfs.enable("startup.0")
-        argv = [prepared.program, boot, *map(str, self._their_fds)]
-        launched = self._child.release(prepared.program, argv, {"PYTHONUNBUFFERED": "1", **prepared.env})
+            perfs.tell("startup.0", "enable")
+        launched = self._child.release()
         return None if self._shared else launched
 
-    def _end(self, *, orderly: bool) -> Exit:
+    def _end(self, watch: Watch, *, orderly: bool) -> Exit:
         if orderly:
             self._send({})
-            deadline = time.monotonic() + _EXIT_GRACE_S
-            while self._child.poll() is None and time.monotonic() < deadline:
-                self._output.drain()
-                time.sleep(0.02)
+            watch.linger(_EXIT_GRACE_S)
             if self._child.poll() is None:
                 # A thread or a child of the workload keeps it alive. That is no failure of the run.
                 return dataclasses.replace(self._child.end(), code=0)

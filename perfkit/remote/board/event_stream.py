@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.measure.progress import Observer, Progress
+from perfkit.measure.stop import start_thread
 from perfkit.record.codec import decode
 from perfkit.remote.board.control_socket import Follow, is_ours
 from perfkit.remote.board.log_forwarding import be_verbose, is_wanted
@@ -50,10 +51,8 @@ class EventStream(Observer):
         self._step: tuple[str, str, int] | None = None
         self._steady = False
         self._held_output = ""
-        # Threads inherit the mask. A signal must reach the main thread, to cut its waits short.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        threading.Thread(target=self._admit, args=(listener,), daemon=True).start()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        listener.set_inheritable(False)  # a workload gets every descriptor that is inheritable
+        start_thread(lambda: self._admit(listener))
 
     def progress(self, progress: Progress) -> None:
         step = (progress.title, progress.phase, progress.done)
