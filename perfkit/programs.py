@@ -23,7 +23,7 @@ def callers_environment() -> dict[str, str]:
     if env.get("LC_CTYPE") in _COERCED_LOCALES and env["LC_CTYPE"] == locale.setlocale(locale.LC_CTYPE):
         at_start = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
         del env["LC_CTYPE"]
-        env.update(entry.split("=", 1) for entry in at_start if entry.startswith("LC_CTYPE="))
+        env.update(entry.partition("=")[::2] for entry in at_start if entry.startswith("LC_CTYPE="))
     return env
 
 

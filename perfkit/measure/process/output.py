@@ -7,9 +7,9 @@ import os
 import re
 import time
 
-from perfkit.measure.process.figure_lines import FigureLines
+from perfkit.measure.process.excerpt import Excerpt
 from perfkit.measure.relay import Relay
-from perfkit.measure.reported import MOST_REPORTED
+from perfkit.measure.reported import figures_in
 from perfkit.record.run import Reported
 
 _TAIL_CHARACTERS = 3000
@@ -34,7 +34,7 @@ class Output:
         self._relay = relay
         self._tail = b""
         self._decoders = {fd: codecs.getincrementaldecoder("utf-8")("replace") for fd in self.open_fds}
-        self._figures = {fd: FigureLines() for fd in self.open_fds if search}
+        self._excerpts = {fd: Excerpt() for fd in self.open_fds if search}
         self._capacity = min(map(widen_pipe, self.open_fds))
         for fd in self.open_fds:
             os.set_blocking(fd, False)
@@ -55,8 +55,8 @@ class Output:
         for fd in list(self.open_fds):
             self.read(fd)
 
-    def reported(self) -> list[Reported]:
-        return [figure for lines in self._figures.values() for figure in lines.figures()][:MOST_REPORTED]
+    def reported(self) -> tuple[Reported, ...]:
+        return figures_in("\n".join(excerpt.text() for excerpt in self._excerpts.values()))
 
     def take_tail(self) -> str:
         tail, self._tail = self._tail.decode(errors="replace")[-_TAIL_CHARACTERS:], b""
@@ -70,5 +70,5 @@ class Output:
         self._relay.printed(data, self._decoders[fd])
         if fd == self._stderr:
             self._tail = (self._tail + data)[-4 * _TAIL_CHARACTERS :]
-        if self._figures:
-            self._figures[fd].add(data)
+        if self._excerpts:
+            self._excerpts[fd].add(data)

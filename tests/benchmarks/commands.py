@@ -1,0 +1,60 @@
+"""What perfkit adds to a plain command, as ratios between tools that took turns within this one run.
+
+python tests/benchmarks/commands.py
+"""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ENV = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parents[2])}
+
+
+def run(*words):
+    """Returns the seconds on the clock, and the CPU seconds of the whole tree."""
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    subprocess.run(list(map(str, words)), env=ENV, check=True, **quiet)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.monotonic() - started, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def stat(scratch, repeat, *command):
+    return run(sys.executable, "-m", "perfkit", "stat", "--out", scratch, "-r", repeat, "--", *command)
+
+
+def shown_over_hyperfines(scratch, repeat, *command):
+    stat(scratch, repeat, *command)
+    processes = json.loads((scratch / "latest.json").read_text())["processes"]
+    theirs = scratch / "hyperfine"
+    run("hyperfine", "-N", "--output=pipe", "-r", repeat, "--export-json", theirs, " ".join(command))
+    ours_s = statistics.median(process["phases"][0]["seconds"] for process in processes)
+    return ours_s / json.loads(theirs.read_text())["results"][0]["median"]
+
+
+def show(label, ratio, target):
+    print(f"{label:<52}{ratio:>7.2f}  {target}", flush=True)
+
+
+def main(scratch):
+    show(
+        "-r 150 over -r 15: CPU time",
+        stat(scratch, 150, "true")[1] / stat(scratch, 15, "true")[1],
+        "at most 10",
+    )
+    chatty = shown_over_hyperfines(scratch, 10, "seq", "1000000")
+    show("seq 1000000: time shown, over hyperfine's", chatty, "near 1")
+    show("true: time shown, over hyperfine's", shown_over_hyperfines(scratch, 20, "true"), "at most 1.3")
+    wall = stat(scratch, 20, "true")[0] / run("perf", "stat", "-r", 20, "true")[0]
+    show("-r 20 true: wall time, over perf stat's", wall, "at most 10")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
