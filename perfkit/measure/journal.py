@@ -12,8 +12,8 @@ from pathlib import Path
 from perfkit.atomic import write_atomically
 from perfkit.measure.entries import Entry
 from perfkit.measure.private_entries import scrubbed
-from perfkit.record.case import Case
 from perfkit.measure.shapes import conforms
+from perfkit.record.case import Case
 from perfkit.record.codec import decode, encode
 from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.run import Record

@@ -167,7 +167,7 @@ def test_a_killed_supervisor_leaves_a_record_of_what_was_measured(start, lab, he
     assert "import" in [phase["name"] for phase in record["processes"][0]["phases"]]
 
 
-def test_only_the_supervisor_and_perf_run_beside_the_workload_and_steady_is_silent(
+def test_only_the_supervisor_its_keeper_and_perf_run_beside_the_workload_and_steady_is_silent(
     start, lab, model, tmp_path, until, stat
 ):
     cable = lab.board()
@@ -200,10 +200,8 @@ def test_only_the_supervisor_and_perf_run_beside_the_workload_and_steady_is_sile
     finally:
         (tmp_path / "go").touch()
     pythons = [" ".join(words) for words in commands if "perf" not in os.path.basename(words[0])]
-    assert sorted(("boot.py" in line, "board.supervisor" in line) for line in pythons) == [
-        (False, True),
-        (True, False),
-    ]
+    roles = ("board.supervisor", "boot.py", "hold.py")
+    assert sorted([role for role in roles if role in line] for line in pythons) == [[role] for role in roles]
     assert run.wait() == 0
     assert "chatter" in run.said
 
