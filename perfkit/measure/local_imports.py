@@ -1,24 +1,54 @@
-"""The modules beside a user's file that it imports, and so cannot run without."""
+"""The modules around a user's file that it imports, and so cannot run without."""
 
 import ast
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfkit.worker.workloads.packages import import_root
+
 _log = logging.getLogger(__name__)
 
 
 def neighbours(script: Path) -> list[Path]:
     """A package comes whole, with its Python files only."""
+    root, is_module = _root(script)
     found, pending = {script}, [script]
     while pending:
-        for name in _imported(pending.pop()):
-            module = script.parent / f"{name}.py"
-            package = script.parent / name
-            paths = [module] if module.is_file() else _package_files(package, name)
-            pending += [path for path in paths if path not in found]
-            found.update(paths)
+        path, paths = pending.pop(), []
+        if path == script and is_module:
+            paths += _packages_around(script, root)
+        for level, name in _imported(path):
+            folders = path.parents[level - 1 : level] if level else dict.fromkeys((script.parent, root))
+            for folder in (folder for folder in folders if folder.is_relative_to(root)):
+                # Past its own folder, a script is given only the package that it is in.
+                if level or is_module or folder == script.parent or script.is_relative_to(folder / name):
+                    module = folder / f"{name}.py"
+                    paths += [module] if module.is_file() else _package_files(folder / name, name)
+        pending += set(paths) - found
+        found.update(paths)
     return sorted(found - {script})
+
+
+def common_folder(script: Path, others: list[Path]) -> Path:
+    """The folder under which these files must keep their places, for the imports to work."""
+    root, is_module = _root(script)
+    needs_root = is_module or any(
+        path.name == "__init__.py" and path.parent in script.parents for path in others
+    )
+    return root if needs_root else script.parent
+
+
+def _root(script: Path) -> tuple[Path, bool]:
+    """Where its imports start, and whether it runs as a module of its package."""
+    levels = max((level for level, _ in _imported(script)), default=0)
+    return Path(import_root(str(script), levels)), levels > 0
+
+
+def _packages_around(script: Path, root: Path) -> list[Path]:
+    folders = (folder for folder in script.parents if root in folder.parents)
+    packages = (folder for folder in folders if (folder / "__init__.py").is_file())
+    return [path for folder in packages for path in _package_files(folder, folder.name)]
 
 
 def _package_files(folder: Path, name: str) -> list[Path]:
@@ -29,7 +59,8 @@ def _package_files(folder: Path, name: str) -> list[Path]:
     return [] if is_checkout else [path for path in folder.rglob("*.py") if path.is_file()]
 
 
-def _imported(path: Path) -> Iterator[str]:
+def _imported(path: Path) -> Iterator[tuple[int, str]]:
+    """The number of leading dots, and the first name after them."""
     try:
         tree = ast.parse(path.read_bytes())
     except (OSError, SyntaxError, ValueError) as error:
@@ -37,6 +68,7 @@ def _imported(path: Path) -> Iterator[str]:
         return  # the board reports it, as it would for any workload
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+            yield from ((0, alias.name.partition(".")[0]) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = [node.module] if node.module else [alias.name for alias in node.names]
+            yield from ((node.level, name.partition(".")[0]) for name in names)

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from perfkit.record.check import Check, Export, Fingerprint
 from perfkit.record.codec import Mismatch, decode
 from perfkit.record.doctor import KnownLoops, TorchImport, TorchKernels
+from perfkit.record.hazards import Hazards
 from perfkit.record.operator_calls import Calls
 from perfkit.record.operator_check import OperatorCheck
 from perfkit.record.profile import Kernels, Operators, Roofs
@@ -53,6 +54,7 @@ class ExtraKind(Generic[T]):
 
 FINGERPRINT = ExtraKind("fingerprint", Fingerprint)
 OPERATORS = ExtraKind("operators", Operators)
+HAZARDS = ExtraKind("hazards", Hazards)  # never asked for: every timed torch model gets it
 KERNELS = ExtraKind("kernels", Kernels, helper="sampler", command="profile")
 ROOFLINE = ExtraKind("roofline", Roofs, command="profile")
 CHECK = ExtraKind("check", Check, command="check")

@@ -13,6 +13,7 @@ from .numerics import graphs
 from .numerics.reference import OUTPUT, Call
 from .numerics.summarise import summarise
 from .numerics.summary import SIZES
+from .workloads import input_state
 from .workloads.tensors import tensors_in
 
 _MOST_CALLS = 4  # of one module: a recurrent cell may have thousands
@@ -40,6 +41,7 @@ def trace_module(module: Any, inputs: tuple[Any, ...], size: int) -> list[Call]:
                 calls.append(Call(name, type_name, counts[name], summaries))
         counts[name] += 1
 
+    restore = input_state.keep(inputs)  # for a second pass, as a model may change its inputs
     with torch.no_grad():
         if graphs.has_graph(module):
             try:
@@ -52,6 +54,7 @@ def trace_module(module: Any, inputs: tuple[Any, ...], size: int) -> list[Call]:
             # A hook turns off this layer's fused kernel, which is the one that is measured.
             if not any(isinstance(layer, torch.nn.TransformerEncoderLayer) for layer in module.modules()):
                 return [*calls, output_call(outputs, size)]
+        restore()
         return [*calls, output_call(module(*inputs), size)]
 
 

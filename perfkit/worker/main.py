@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
+import os
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -10,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .channel import Channel
 from .device import Device
 from .errors import Refused, Unsupported
+from .input_watch import InputWatch
 from .phases import Phases
 from .timing import Loop
 from .torch_build import describe_build, describe_version
@@ -18,13 +22,27 @@ if TYPE_CHECKING:
     from .protocol import Failed, Job, Json
     from .workloads.contract import Config, Workload
 
+_NO_MODELS = ("operator", "load", "doctor")
+
 
 def serve(read_fd: int, write_fd: int) -> None:
     channel = Channel(read_fd, write_fd)
+    atexit.register(_spare_last_collection, _open_files())  # the first to be registered runs last
     job: Job = channel.receive()
     while job:
         _Job(channel, job).run()
         job = channel.ask({"kind": "done"})
+
+
+def _open_files() -> set[str]:
+    links = (f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd"))
+    return {os.readlink(link) for link in links if os.path.exists(link)}
+
+
+def _spare_last_collection(open_at_start: set[str]) -> None:
+    """Collecting torch's objects is most of Python's exit. But it also flushes files that were left open."""
+    if _open_files() <= open_at_start:
+        gc.freeze()
 
 
 class _Job:
@@ -34,6 +52,8 @@ class _Job:
         self._device = Device(job["config"]["device"], job["threads"], job["interop_threads"])
         self._phases = Phases(channel, self._device, job["fifos"])
         self._step_s = 0.0
+        self._inputs = InputWatch(())
+        self._hazards: Json = {}
 
     def run(self) -> None:
         try:
@@ -56,9 +76,11 @@ class _Job:
             phases.adopt_startup(job["launched"])
             phases.end()
         phases.begin("import")
-        from .workloads.contract import Config, Source
+        from .workloads.contract import KEEP_INPUTS, Config, Source
 
         config = Config(**{**job["config"], "input_shape": tuple(job["config"]["input_shape"])})
+        if "check" in job["extras"]:
+            config.options[KEEP_INPUTS] = True
         source = Source(**job["source"])
         for plugin in job["plugins"]:
             _import_plugin(plugin)
@@ -90,7 +112,10 @@ class _Job:
         )
 
     def _step(self, workload: Workload, config: Config) -> None:
+        from .workloads.deferred import require_finished
+
         phases = self._phases
+        self._inputs = InputWatch(workload.inputs)
         if workload.before_step:
             workload.before_step()
         phases.begin("first")
@@ -98,7 +123,9 @@ class _Job:
         self._device.set_up()
         self._wait_for_device()
         self._step_s = phases.stop()
+        require_finished(outputs)
         phases.report({"steps": 1})
+        self._inputs.look()
         self._describe(workload)  # a lazy workload knows its size only now
         if self._job["fingerprint"]:
             self._extra("fingerprint", {}, workload, config, outputs)
@@ -125,11 +152,14 @@ class _Job:
 
     def _afterwards(self, workload: Workload, config: Config) -> None:
         described = self._describe_torch()
+        is_timed_model = self._job["last_phase"] == "steady" and self._job["source"]["kind"] not in _NO_MODELS
         if workload.afterwards and self._job["last_phase"] == "steady":
             self._extra("figures", {}, workload, config)
         for name, options in self._job["extras"].items():
             self._extra(name, options, workload, config)
             described = described or self._describe_torch()  # doctor imports torch in a pass
+        if described and is_timed_model:
+            self._extra("hazards", {"inputs": self._inputs}, workload, config)
 
     def _describe_torch(self) -> bool:
         build = describe_build()
@@ -151,6 +181,7 @@ class _Job:
             passes=self._job["passes"],
             first_outputs=outputs,
             tell=self._channel.ask,
+            hazards=self._hazards,
         )
         started = time.monotonic()
         try:

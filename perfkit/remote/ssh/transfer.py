@@ -12,7 +12,7 @@ from typing import Any
 
 from perfkit.atomic import replacing
 from perfkit.errors import PerfkitError
-from perfkit.measure.local_imports import neighbours
+from perfkit.measure.local_imports import common_folder, neighbours
 from perfkit.measure.plan import Plan, case_key
 from perfkit.measure.progress import Observer
 from perfkit.record.case import Case
@@ -95,7 +95,11 @@ class Transfer:
             files = {f"{place}/{p.relative_to(path)}": p for p in sorted(path.rglob("*")) if p.is_file()}
         elif with_imports:
             real = path.resolve()
-            files = {f"{folder}/{p.relative_to(real.parent)}": p for p in neighbours(real)} | files
+            others = neighbours(real)
+            top = common_folder(real, others)
+            if top != real.parent:
+                place = self.places[typed] = f"{folder}/{real.relative_to(top)}"
+            files = {f"{folder}/{p.relative_to(top)}": p for p in others} | {place: path}
         try:
             self.uploads += [Upload(p, place, digest_of(p), p.stat().st_size) for place, p in files.items()]
         except OSError as error:

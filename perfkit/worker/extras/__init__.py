@@ -6,7 +6,7 @@ must be plain JSON, under `extras[name]`. If it raises or crashes the worker, th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..workloads.contract import Config, Workload
@@ -25,3 +25,4 @@ class Context:
     passes: list[Encodings]  # events that count together, with their encodings
     first_outputs: Any = None  # only for the fingerprint, which is taken right after the first step
     tell: Callable[[Message], object] = lambda _: None  # the supervisor
+    hazards: Json = field(default_factory=dict)  # what earlier passes noticed, for the hazards pass

@@ -52,6 +52,8 @@ def _observe(context: Context, expected: Reference | None) -> Reference:
 
     workload, origin = context.workload, _origin(context)
     module, inputs = workload.module, workload.inputs
+    if workload.restore_inputs:
+        workload.restore_inputs()  # each mode has run another number of steps on them
     if expected and "saved" in (origin.source, expected.origin.source):
         inputs = _borrowed(inputs, expected.inputs)
     size = expected.size if expected else layer_outputs.size_for(module)
@@ -76,9 +78,12 @@ def _observe(context: Context, expected: Reference | None) -> Reference:
         else layer_outputs.trace_module(module, inputs, size),
     )
     if not any(summary.samples for summary in observed.calls[-1].outputs):
+        advice = "Have it return its outputs" + (
+            ", or return (module, inputs) from build()" if module is None else ""
+        )
         raise Refused(
             f"A step of {origin.workload} returns no tensor, array or number, so there is nothing to check. "
-            "Have it return its outputs, or return (module, inputs) from build()."
+            f"{advice}."
         )
     return observed
 
@@ -128,15 +133,19 @@ def _borrowed(inputs: tuple[Any, ...], lent: list[Data]) -> tuple[Any, ...]:
     """A saved model comes without its inputs, so both sides must use those of the reference."""
     import torch
 
-    from ..workloads.tensors import map_tensors, tensors_in
+    from ..workloads.tensors import map_tensors, shape_of, stored_values, tensors_in
 
-    shapes = [list(tensor.shape) for tensor in tensors_in(inputs)]
-    if shapes != [data.shape for data in lent] or not all(data.values for data in lent):
+    tensors = list(tensors_in(inputs))
+    if [list(shape_of(tensor)) for tensor in tensors] != [data.shape for data in lent]:
         return inputs
-    remaining = iter(lent)
+    if not all(data.values for data in lent) or any(
+        stored_values(tensor) is not tensor for tensor in tensors
+    ):
+        return inputs
+    lent_to = dict(zip(map(id, tensors), lent))
 
     def borrow(tensor: Any) -> Any:
-        data = next(remaining)
+        data = lent_to[id(tensor)]
         values = torch.frombuffer(bytearray(base64.b64decode(data.values)), dtype=getattr(torch, data.dtype))
         return torch.empty_like(tensor).copy_(values.view(data.shape))
 

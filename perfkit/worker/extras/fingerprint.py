@@ -67,7 +67,10 @@ def _digests(tensors: list[Any]) -> dict[str, str]:
         return {}
     digests = sampled_digests(tensors)
     size_bytes = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-    in_place = all(tensor.is_cpu and tensor.is_contiguous() for tensor in tensors)
+    in_place = all(
+        tensor.is_cpu and tensor.layout == sys.modules["torch"].strided and tensor.is_contiguous()
+        for tensor in tensors
+    )
     if "fp32" in digests and in_place and size_bytes <= _MOST_EXACT_BYTES:
         digests["exact"] = exact_digest(tensors)
     return digests

@@ -11,6 +11,7 @@ import mmap
 import resource
 import sys
 import time
+from collections import Counter
 from typing import Any
 
 from ..counters import Counters
@@ -18,6 +19,9 @@ from . import Context
 
 _ENOUGH_S = 0.25
 _MOST_STEPS = 9
+_MOST_RECORDINGS = 4
+_REPEATING_S = 20
+_LOST_SHARE = 0.1
 _FRESH_PAGES = 384  # too few for a huge page
 
 
@@ -31,9 +35,10 @@ def run(context: Context) -> dict[str, Any]:
     steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
     marking = detail and not compiled  # a hook would make dynamo compile again
     with timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
-        result = timeline.record_steps(context.workload.step, context.synchronize, steps)
-    roots, seconds = timeline.median_step(result)
+        result, roots, seconds, waits = _undisturbed_recording(context, steps)
     tally = Tally(result, roots)
+    if _may_misrank(tally, seconds, waits.preempted_s):
+        context.hazards["preempted_share"] = round(min(waits.preempted_s / seconds, 1), 3)
     summary: dict[str, Any] = {"steps": steps, "step_s": seconds, "compiled": compiled}
     summary["page_fault_s"] = min(filter(None, (_page_fault_s() for _ in range(3))), default=None)
     onednn = sys.modules["torch"].backends.mkldnn
@@ -59,6 +64,30 @@ def run(context: Context) -> dict[str, Any]:
             total.nanoseconds = measured.nanoseconds.get(key, 0) / steps
     summary["launches_only"] = queued and not measured.nanoseconds
     return {**summary, **entries.entries(tally, measured, steps, detail=detail, places=not queued)}
+
+
+def _undisturbed_recording(context: Context, steps: int) -> Any:
+    """Records again if the step lost time. A wait that the steady steps have too is the step's own."""
+    from ..profiling.timeline import record_steps
+
+    best, deadline = None, time.monotonic() + _REPEATING_S
+    for _ in range(_MOST_RECORDINGS):
+        latest = record_steps(context.workload.step, context.synchronize, steps)
+        if best is None or latest.seconds < best.seconds:
+            best = latest
+        lost_s = max(best.waits.preempted_s, min(best.waits.off_cpu_s, best.seconds - context.step_s))
+        if lost_s < _LOST_SHARE * best.seconds or time.monotonic() > deadline:
+            break
+    return best
+
+
+def _may_misrank(tally: Any, step_s: float, lost_s: float) -> bool:
+    """Whether the lost time is enough to have put the first operator ahead of the second."""
+    by_name: Counter[str] = Counter()
+    for (name, _), total in tally.operators.items():
+        by_name[name] += total.nanoseconds
+    top = [nanoseconds / 1e9 for _, nanoseconds in by_name.most_common(2)]
+    return len(top) == 2 and lost_s >= max(_LOST_SHARE * step_s, top[0] - top[1])
 
 
 def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, Any]]) -> dict[str, Any]:

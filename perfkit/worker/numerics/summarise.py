@@ -11,6 +11,7 @@ from .summary import SIZES, Summary, as_stored, positions
 
 _NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 _BLOCK_VALUES = 1 << 18  # converted to fp64 at a time
+_MOST_DENSE_VALUES = 1 << 22
 
 
 def dtype_name(tensor: torch.Tensor) -> str:
@@ -20,12 +21,14 @@ def dtype_name(tensor: torch.Tensor) -> str:
 
 
 def plain(tensor: torch.Tensor) -> torch.Tensor:
-    """A dense tensor of real numbers with the same values."""
+    """A dense tensor of real numbers with the same values. Of a large sparse one, those that it stores."""
     tensor = tensor.detach()
     if tensor.is_nested:
         tensor = torch.nested.to_padded_tensor(tensor, 0.0)
     if tensor.is_quantized:
         return tensor.dequantize()
+    if "sparse" in str(tensor.layout) and tensor.numel() > _MOST_DENSE_VALUES:
+        tensor = (tensor.coalesce() if tensor.is_sparse else tensor).values()
     if tensor.layout != torch.strided:
         tensor = tensor.to_dense()
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor

@@ -6,15 +6,25 @@ import contextlib
 import json
 import os
 import statistics
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
+
+from .preemption import Waits, noting_waits
 
 MODULE_PREFIX = "module: "
 _STEP = "perfkit step"
 
 
-def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps: int) -> Any:
+class Recording(NamedTuple):
+    result: Any  # torch's, of all the steps
+    roots: list[Any]  # the trees of events in the median step, on any thread
+    seconds: float  # of that step
+    waits: Waits  # likewise
+
+
+def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps: int) -> Recording:
+    waits: list[Waits] = []
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints a line at each stage
     autograd: Any = torch._C._autograd
     settings = torch.autograd.profiler.profile(record_shapes=True).config()
@@ -25,13 +35,14 @@ def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps
         if steps == 1:
             _warm_profiler(autograd)
         for _ in range(steps):
-            mark = autograd._record_function_with_args_enter(_STEP)
-            step()
-            synchronize()
-            autograd._record_function_with_args_exit(mark)
+            with noting_waits(waits):
+                mark = autograd._record_function_with_args_enter(_STEP)
+                step()
+                synchronize()
+                autograd._record_function_with_args_exit(mark)
     finally:
         result = autograd._disable_profiler()
-    return result
+    return _median_step(result, waits)
 
 
 def _warm_profiler(autograd: Any) -> None:
@@ -44,18 +55,17 @@ def _warm_profiler(autograd: Any) -> None:
     autograd._record_function_with_args_exit(mark)
 
 
-def median_step(result: Any) -> tuple[list[Any], float]:
-    """The trees of events in one step, on any thread, and its seconds.
-
-    A mean over the steps would charge another process's turn on the CPU to whichever operator it fell in.
-    """
+def _median_step(result: Any, waits: list[Waits]) -> Recording:
+    """A mean would charge another process's turn on the CPU to whichever operator it fell in."""
     roots = result.experimental_event_tree()
-    steps = [root for root in roots if root.name == _STEP]
+    steps = sorted((root for root in roots if root.name == _STEP), key=lambda root: root.start_time_ns)
     durations_ns = [step.duration_time_ns for step in steps]
-    step = steps[durations_ns.index(statistics.median_low(durations_ns))]
+    median = durations_ns.index(statistics.median_low(durations_ns))
+    step = steps[median]
     end_ns = step.start_time_ns + step.duration_time_ns
     inside = [root for root in roots if step.start_time_ns <= root.start_time_ns <= end_ns]
-    return sorted(inside, key=lambda root: root.start_time_ns), step.duration_time_ns / 1e9
+    inside.sort(key=lambda root: root.start_time_ns)
+    return Recording(result, inside, step.duration_time_ns / 1e9, waits[median])
 
 
 @contextlib.contextmanager

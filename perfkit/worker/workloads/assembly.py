@@ -11,8 +11,10 @@ from typing import Any, Callable, Iterator
 import torch
 
 from ..errors import Refused, Unsupported
-from . import dtypes, modes
-from .contract import Config, Workload
+from . import dtypes, input_state, modes
+from .batch import Batch, leading_batch
+from .contract import KEEP_INPUTS, Config, Workload
+from .deferred import require_finished
 from .libraries import first_line
 from .shapes import describe
 from .tensors import tensors_in
@@ -23,10 +25,24 @@ _MISSING_KERNEL = re.compile(r"not implemented for '|Could not run '|not current
 
 
 def mean_square(outputs: Any) -> torch.Tensor:
-    losses = [tensor.square().mean() for tensor in tensors_in(outputs) if tensor.requires_grad]
+    losses = [_real_values(tensor).square().mean() for tensor in tensors_in(outputs) if tensor.requires_grad]
     if not losses:
+        require_finished(outputs)
+        if next(tensors_in(outputs), None) is None:
+            raise Refused(
+                f"This model returns a {type(outputs).__name__} that holds no tensor, so it cannot train. "
+                "Return its outputs from forward, or use -t eval."
+            )
         raise Refused("No output of this model depends on its weights, so it cannot train. Use -t eval.")
     return sum(losses[1:], losses[0])
+
+
+def _real_values(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_nested and tensor.layout == torch.strided:
+        tensor = torch.nested.to_padded_tensor(tensor, 0.0)
+    elif tensor.is_nested or "sparse" in str(tensor.layout):
+        tensor = (tensor.coalesce() if tensor.is_sparse else tensor).values()
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
 def cross_entropy(outputs: Any, labels: torch.Tensor) -> torch.Tensor:
@@ -45,6 +61,7 @@ class Model:
     inputs: tuple[Any, ...]
     unit: str = "item/s"
     input_size: str = ""  # by default, the first input's sizes after the batch
+    batch: Batch | None = None  # by default, the first input's first dimension
     targets: tuple[Any, ...] = ()
     loss: Callable[..., torch.Tensor] = mean_square  # of the outputs and the targets
     loss_in_eval: bool = False
@@ -68,30 +85,42 @@ def count_parameters(module: Any) -> int:
 
 
 def assemble(model: Model, config: Config) -> Workload:
+    inputs = dtypes.move(model.inputs, config)
+    model = replace(model, batch=model.batch or leading_batch(inputs))
+    restore = input_state.keep(inputs) if config.options.get(KEEP_INPUTS) else None
     if any(map(torch.nn.parameter.is_lazy, model.module.parameters())):
         with torch.no_grad():
             model.module.eval()(*model.inputs)
     parameters = count_parameters(model.module)
-    module, inputs = dtypes.convert(model.module, model.inputs, config)
-    return replace(assemble_converted(model, module, inputs, config), parameters=parameters)
+    module = dtypes.convert_module(model.module, inputs, config)
+    workload = assemble_converted(model, module, inputs, config, restore)
+    return replace(workload, parameters=parameters)
 
 
-def assemble_converted(model: Model, module: Any, inputs: tuple[Any, ...], config: Config) -> Workload:
+def assemble_converted(
+    model: Model,
+    module: Any,
+    inputs: tuple[Any, ...],
+    config: Config,
+    restore: Callable[[], None] | None = None,
+) -> Workload:
     """For a module and inputs that have their device and dtype already."""
+    batch = model.batch or leading_batch(inputs)
+    if config.options.get(KEEP_INPUTS):
+        restore = restore or input_state.keep(inputs)
     module = modes.apply_mode(module, inputs, config)
     step = make_step(model, module, inputs, config)
     if isinstance(module, torch.jit.ScriptModule):
         settle(step, config)
-    first = next(tensors_in(inputs), None)
-    sizes = tuple(first.shape) if first is not None and first.dim() else (1,)
     return Workload(
         step=step,
         unit=model.unit,
-        items_per_step=sizes[0],
-        batch_size=sizes[0],
-        input_size=model.input_size or describe(sizes[1:]),
+        items_per_step=batch.size,
+        batch_size=batch.size,
+        input_size=model.input_size or describe(batch.item_shape),
         module=module,
         inputs=inputs,
+        restore_inputs=restore,
     )
 
 

@@ -12,6 +12,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
+KEEP_INPUTS = "keep_inputs"  # in `Config.options`: the workload is to have `restore_inputs`
+
 
 @dataclass(frozen=True)
 class Config:
@@ -42,6 +44,7 @@ class Source:
     batch_size: int = 1  # the default; 0 leaves it to the workload
     digest: str = ""  # changes when the workload's definition does
     least_bytes: int = 0  # a floor on the memory that it needs; 0 when unknown
+    batch_size_given: bool = False  # by --bs, for a workload that may ignore it
 
 
 @dataclass
@@ -63,3 +66,7 @@ class Workload:
     # Set when the workload, not the config, decided them, as a saved model's file does.
     dtype: str | None = None
     mode: str | None = None
+    # Puts the inputs back as they were before any step. It costs a copy, so only `check` asks for it.
+    restore_inputs: Callable[[], None] | None = None
+    ignored_batch_size: int | None = None  # --bs, when nothing in the inputs has that size
+    assumed_batch_size: int | None = None  # --bs, when a later dimension has it but build() never read it

@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.utils.rnn import PackedSequence
 
 from ..errors import Refused, Unsupported
+from .containers import walk
 from .contract import Config
 from .libraries import first_line
 from .shapes import TORCH_DTYPES
@@ -29,35 +31,58 @@ def float_dtype(config: Config) -> torch.dtype:
 def move(value: Any, config: Config) -> Any:
     """Tensors, however nested, on the device; those of floats in the dtype and the layout too."""
     dtype = float_dtype(config)
+    # torch wants these on the CPU, wherever the data is.
+    lengths = {id(item.batch_sizes) for _, item in walk(value) if isinstance(item, PackedSequence)}
 
     def move_one(tensor: torch.Tensor) -> torch.Tensor:
-        if not tensor.is_floating_point():
-            return tensor.to(config.device)
-        moved = tensor.detach().to(config.device, dtype)
-        if config.channels_last and moved.dim() == 4:
+        if id(tensor) in lengths:
+            return tensor
+        moved = _cast(tensor, dtype).to(config.device)
+        if config.channels_last and moved.is_floating_point() and _is_image(moved):
             moved = moved.contiguous(memory_format=torch.channels_last)
-        return moved.requires_grad_(tensor.requires_grad)
+        return moved if moved.is_leaf else moved.detach().requires_grad_()
 
     return map_tensors(move_one, value)
 
 
+def _cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Complex numbers become pairs of fp32, the narrowest that torch computes with."""
+    if tensor.is_complex():
+        return tensor.to(torch.complex64)
+    return tensor.to(dtype) if tensor.is_floating_point() else tensor
+
+
+def _is_image(tensor: torch.Tensor) -> bool:
+    return tensor.dim() == 4 and tensor.layout == torch.strided and not tensor.is_nested
+
+
 def convert(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> tuple[nn.Module, tuple[Any, ...]]:
     """Applies everything in `config` but the mode. The module is changed in place, where torch can."""
-    module.train(config.test == "train")
-    # Not `to(dtype)`, which would drop the imaginary part of complex weights.
-    dtype = float_dtype(config)
-    module._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
-    module.to(config.device)
     inputs = move(inputs, config)
+    return convert_module(module, inputs, config), inputs
+
+
+def convert_module(module: nn.Module, inputs: tuple[Any, ...], config: Config) -> nn.Module:
+    """For inputs that have been moved."""
+    module.train(config.test == "train")
+    dtype = float_dtype(config)
+    module._apply(lambda tensor: _cast(tensor, dtype))  # `to(dtype)` would drop imaginary parts
+    module.to(config.device)
+    kinds = {tensor.dtype for tensor in (*module.parameters(), *tensors_in(inputs))}
+    if dtype != torch.float32 and torch.complex64 in kinds and dtype not in kinds:
+        raise Unsupported(
+            f"This model computes only with complex numbers, which torch does not have in {config.dtype}. "
+            "Use --dtype fp32."
+        )
     if config.channels_last:
         weights = [parameter for parameter in module.parameters() if parameter.dim() == 4]
-        if not weights and not any(tensor.dim() == 4 for tensor in tensors_in(inputs)):
+        if not weights and not any(map(_is_image, tensors_in(inputs))):
             raise Refused("--channels-last changes nothing in a model without images. Leave it out.")
         for weight in weights:
             weight.data = weight.data.to(memory_format=torch.channels_last)
     if config.dtype == "int8":
         module = _quantize(module, inputs, config)
-    return module, inputs
+    return module
 
 
 def import_quantization() -> Any:

@@ -44,7 +44,8 @@ def resolve_script(name: WorkloadName, config: Config) -> Source:
         raise Refused(missing_function(path, function, defined))
     if function != "build":
         digest = hashlib.sha256(f"{digest}:{function}".encode()).hexdigest()[:16]
-    return Source("script", f"{os.path.abspath(path)}:{function}", "file", config.batch_size or 1, digest)
+    target, asked = f"{os.path.abspath(path)}:{function}", config.batch_size
+    return Source("script", target, "file", asked or 1, digest, batch_size_given=bool(asked))
 
 
 def missing_function(path: str, function: str, defined: list[str]) -> str:

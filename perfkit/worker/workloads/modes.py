@@ -14,8 +14,10 @@ from typing import Any, Iterator
 import torch
 
 from ..errors import Refused, Unsupported
+from .containers import walk
 from .contract import Config
 from .libraries import first_line
+from .tensors import tensors_in
 
 _IMPORTS = {
     "compile": ("torch._dynamo", "torch._inductor.compile_fx"),
@@ -79,6 +81,7 @@ def to_torchscript(module: Any, inputs: tuple[Any, ...]) -> Any:
     """Traced, as most models cannot be scripted; scripted when tracing fails. Frozen unless it trains."""
     training = getattr(module, "training", False)  # a frozen module has no such flag
     if not isinstance(module, torch.jit.ScriptModule):
+        _require_traceable(inputs)
         try:
             with torch.set_grad_enabled(training):
                 module = torch.jit.trace(module, inputs, check_trace=False, strict=False)
@@ -88,6 +91,21 @@ def to_torchscript(module: Any, inputs: tuple[Any, ...]) -> Any:
             except Exception:
                 raise tracing_error from None
     return torch.jit.freeze(module) if not getattr(module, "training", True) else module
+
+
+def _require_traceable(inputs: tuple[Any, ...]) -> None:
+    """Tracing would turn a mapping of another class into a dict, or fail with torch's own words."""
+    for path, value in walk(inputs, "inputs"):
+        if isinstance(value, torch.Tensor):
+            kind = "nested tensor" if value.is_nested else ""
+        else:
+            is_known = isinstance(value, (tuple, list, dict)) or next(tensors_in(value), None) is None
+            kind = "" if is_known else type(value).__name__
+        if kind:
+            raise Unsupported(
+                f"TorchScript takes plain tensors, tuples, lists and dicts, and {path} is a {kind}. "
+                "Use --mode eager or compile."
+            )
 
 
 def avoid_broken_fuser() -> None:

@@ -75,7 +75,7 @@ def instantiate(test: Test, config: Config, *, timed: bool = True, widened: bool
 @functools.lru_cache(maxsize=None)
 def _names_in(path: str | None) -> dict[str, Any]:
     """A shared worker runs the user's file once."""
-    from .script import import_script
+    from .importing import import_script
 
     return vars(import_script(os.path.abspath(path))) if path else {}
 

@@ -35,7 +35,7 @@ def save(module: Any, inputs: tuple[Any, ...], mode: str, path: str, note: forma
     if mode not in FORMAT_OF_MODE:
         raise Refused(f"--mode {mode} has no file format. Use one of {', '.join(FORMAT_OF_MODE)}.")
     modes.import_mode(mode)
-    if all(isinstance(value, torch.Tensor) and value.dim() for value in inputs):
+    if all(isinstance(value, torch.Tensor) and value.dim() and not value.is_nested for value in inputs):
         shapes = (f"{','.join(map(str, x.shape))}:{str(x.dtype).rpartition('.')[2]}" for x in inputs)
         note = dataclasses.replace(note, input_shape=tuple(shapes))
     with replacing(path, "model.pt2") as draft:  # torch insists on this suffix for two of the formats

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib.util
 import inspect
 import os
 import sys
-from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from ..errors import Refused
 from .contract import Config, Source, Workload
 from .files import missing_function
+from .importing import import_script
 
-_CONTRACT = "Return a function that does one step, or (module, inputs) with inputs a tuple."
+_CONTRACT = "Return a function that does one step, or (module, inputs) with inputs a tuple or a dict."
+
+
+class _WatchedConfig(Config):
+    """Notes whether the user's code read the batch size."""
+
+    was_read = False  # on the class, so that vars(config) shows only the settings
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("batch_size", "__dict__"):
+            _WatchedConfig.was_read = True
+        return object.__getattribute__(self, name)
 
 
 def prepare(source: Source, config: Config) -> Callable[[], Workload]:
@@ -31,58 +41,76 @@ def prepare(source: Source, config: Config) -> Callable[[], Workload]:
         from .assembly import preload
 
         preload(dataclasses.replace(config, test="eval"))  # a callable may train with no optimizer
-    return lambda: _workload(function(config), f"{name} in {label}", config)
+
+    def build() -> Workload:
+        watched, _WatchedConfig.was_read = _WatchedConfig(**vars(config)), False
+        built, builder = function(watched), f"{name} in {label}"
+        if callable(built):
+            return _of_callable(built, builder, config)
+        was_read = _WatchedConfig.was_read
+        return _of_module(*_module_and_inputs(built, builder), config, source.batch_size_given, was_read)
+
+    return build
 
 
-def import_script(path: str) -> ModuleType:
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    sys.argv = [path]  # a file that parses its arguments must not see the worker's
-    # Its own name lets pickle and multiprocessing find its functions, but must not hide a loaded module.
-    name = os.path.splitext(os.path.basename(path))[0]
-    if name in sys.modules or "." in name:
-        name = "perfkit_script"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    script = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # From source, as Python runs a script: cached bytecode misses an edit made within the same second.
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
-    exec(code, vars(script))
-    return script
-
-
-def _accepts(function: Callable[..., Any], *arguments: Any) -> bool:
+def _accepts(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> bool:
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):
         return True  # some built-in functions have no signature
     try:
-        signature.bind(*arguments)
+        signature.bind(*arguments, **keywords)
     except TypeError:
         return False
     return True
 
 
-def _workload(built: Any, builder: str, config: Config) -> Workload:
+def _of_callable(step: Any, builder: str, config: Config) -> Workload:
     torch = sys.modules.get("torch")
-    if callable(built):
-        is_module = torch is not None and isinstance(built, torch.nn.Module)
-        if not _accepts(built.forward if is_module else built):
-            raise Refused(f"{builder} returned something that needs arguments to run. {_CONTRACT}")
-        if config.mode != "eager" or config.channels_last:
-            flag = "--channels-last" if config.channels_last else f"--mode {config.mode}"
-            raise Refused(
-                f"{builder} returned a callable, which perfkit only calls, so {flag} would change nothing. "
-                "Return (module, inputs), or leave the option out."
-            )
-        return Workload(built)
+    is_module = torch is not None and isinstance(step, torch.nn.Module)
+    if not _accepts(step.forward if is_module else step):
+        raise Refused(f"{builder} returned something that needs arguments to run. {_CONTRACT}")
+    if config.mode != "eager" or config.channels_last:
+        flag = "--channels-last" if config.channels_last else f"--mode {config.mode}"
+        raise Refused(
+            f"{builder} returned a callable, which perfkit only calls, so {flag} would change nothing. "
+            "Return (module, inputs), or leave the option out."
+        )
+    return Workload(step)
+
+
+def _module_and_inputs(built: Any, builder: str) -> tuple[Any, tuple[Any, ...]]:
+    torch = sys.modules.get("torch")
     if not isinstance(built, (tuple, list)) or len(built) != 2:
         raise Refused(f"{builder} returned {type(built).__name__}. {_CONTRACT}")
     module, inputs = built
     if torch is None or not isinstance(module, torch.nn.Module):
         raise Refused(f"{builder} returned a {type(module).__name__}, not a torch.nn.Module. {_CONTRACT}")
+    if isinstance(inputs, Mapping):
+        from .keywords import by_position
+
+        if not all(isinstance(key, str) for key in inputs) or not _accepts(module.forward, **inputs):
+            raise Refused(
+                f"{builder} returned inputs with the keys {', '.join(map(str, inputs))}, which "
+                "do not fit the "
+                "parameters of forward. Correct the keys or, to pass it as one argument, return (inputs,)."
+            )
+        return by_position(module, inputs)
     if not isinstance(inputs, (tuple, list)):
         raise Refused(f"{builder} returned a {type(inputs).__name__} as inputs. Make it a tuple: (x,).")
-    from .assembly import Model, assemble
+    return module, tuple(inputs)
 
-    return assemble(Model(module, tuple(inputs)), config)
+
+def _of_module(module: Any, inputs: tuple[Any, ...], config: Config, given: bool, was_read: bool) -> Workload:
+    """The batch size decides when --bs gave it or build() read it. Otherwise a 1 is as likely a channel."""
+    from .assembly import Model, assemble
+    from .batch import batch_of_size, leading_batch
+
+    size = config.batch_size
+    batch = batch_of_size(inputs, size) if given or was_read else None
+    is_assumed = batch and not was_read and batch != leading_batch(inputs)
+    return dataclasses.replace(
+        assemble(Model(module, inputs, batch=batch), config),
+        ignored_batch_size=size if given and not batch else None,
+        assumed_batch_size=size if is_assumed else None,
+    )

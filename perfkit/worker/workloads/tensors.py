@@ -1,29 +1,37 @@
-"""Walks the tuples, lists and mappings in which models take and give tensors."""
+"""The tensors in a model's inputs and outputs, in any container and any layout."""
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterator
 
 import torch
+
+from .containers import replaced, walk
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (tuple, list, Mapping)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(item)
-    elif dataclasses.is_dataclass(value):
-        yield from tensors_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+        return iter((value,))  # a training step asks, so the usual case is quick
+    return (item for _, item in walk(value) if isinstance(item, torch.Tensor))
 
 
 def map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return function(value)
-    if isinstance(value, (tuple, list)):
-        items = [map_tensors(function, item) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if isinstance(value, Mapping):
-        return {key: map_tensors(function, item) for key, item in value.items()}
-    return value
+    """Containers keep their types. A tensor that is in two places stays one, as self-attention looks for."""
+    tensors = {id(tensor): tensor for tensor in tensors_in(value)}
+    results = {key: function(tensor) for key, tensor in tensors.items()}
+    return replaced(value, {key: result for key, result in results.items() if result is not tensors[key]})
+
+
+def shape_of(tensor: torch.Tensor) -> tuple[int, ...]:
+    """A nested tensor has the sizes that padding would give it."""
+    if not tensor.is_nested:
+        return tuple(tensor.shape)
+    shapes = [part.shape for part in tensor.detach().unbind()]
+    return (len(shapes), *map(max, zip(*shapes)))
+
+
+def stored_values(tensor: torch.Tensor) -> torch.Tensor:
+    """What a nested or sparse tensor holds, without a copy. Any other tensor is returned as it is."""
+    if tensor.is_sparse:
+        return tensor._values()
+    return tensor.values() if tensor.is_nested or "sparse" in str(tensor.layout) else tensor

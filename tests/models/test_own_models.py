@@ -1,0 +1,235 @@
+"""Models as people write them, taken through the worker's whole course in this process."""
+
+import dataclasses
+import sys
+import textwrap
+import time
+
+import pytest
+import torch
+from records import make_record
+
+from perfkit.analysis.findings import findings_of
+from perfkit.record.run import Extra
+from perfkit.worker import main
+from perfkit.worker.profiling import timeline
+from perfkit.worker.profiling.preemption import Waits, noting_waits
+from perfkit.worker.workloads.contract import Config
+from perfkit.worker.workloads.resolve import resolve
+
+HEAD = "import collections, dataclasses, time, types, torch\nfrom torch import nn\ntorch.manual_seed(0)\n"
+CODES = {"inputs-changed", "denormals", "batch-ignored", "batch-assumed"}
+
+
+class Supervisor:
+    """Keeps what the worker says."""
+
+    def __init__(self):
+        self.built, self.failure, self.extras = {}, {}, {}
+
+    def ask(self, message):
+        if message["kind"] in ("built", "failure"):
+            setattr(self, message["kind"], message)
+        elif message["kind"] == "extra_end":
+            assert not message["error"], message
+            self.extras[message["name"]] = message["data"]
+        return {}
+
+    @property
+    def findings(self):
+        assert not self.failure
+        record = make_record(extras={"hazards": Extra(self.extras["hazards"])})
+        return {finding.code: finding.message for finding in findings_of(record) if finding.code in CODES}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
+
+    def run(workload, extras=None, **settings):
+        if "def " in workload:
+            (tmp_path / "own.py").write_text(HEAD + textwrap.dedent(workload))
+            workload = str(tmp_path / "own.py")
+        config = Config(**{"batch_size": 0, **settings})
+        source, extras = resolve(workload, config), extras or {}
+        limits = {"steps": 2, "seconds": 0, "least_steps": 1, "most_timings": 10, "precise": False}
+        job = {
+            "source": dataclasses.asdict(source),
+            "config": {**dataclasses.asdict(config), "batch_size": source.batch_size},
+            **dict.fromkeys(("threads", "interop_threads", "launched")),
+            "plugins": [],
+            "fifos": {},
+            "passes": [{}],
+            "warmup": limits,
+            "steady": limits,
+            "last_phase": "first" if "check" in extras else "steady",
+            "fingerprint": True,
+            "extras": extras,
+        }
+        supervisor = Supervisor()
+        main._Job(supervisor, job).run()
+        return supervisor
+
+    return run
+
+
+@pytest.fixture
+def check(run, tmp_path):
+    def check(text, **settings):
+        path = str(tmp_path / "reference")
+        common = {"workload": "own.py", "digest": "", "source": "script", "reference_name": "eager"}
+        assert "saved_bytes" in run(text, {"check": {**common, "save": path}}).extras["check"]
+        done = run(text, {"check": {**common, "against": path}}, **settings)
+        return done.failure or done.extras["check"]
+
+    return check
+
+
+def model(forward="x): return f(x)", inputs="(torch.randn(3, 8),)", after=""):
+    return (
+        f"class Net(nn.Linear):\n    def forward(self, {forward.replace('f(', 'super().forward(')}\n"
+        "@dataclasses.dataclass(frozen=True)\nclass Box:\n    x: object\n"
+        "class Fields(collections.UserDict):\n    x = property(lambda self: self['x'])\n"
+        f"def build(config):\n    net, inputs = Net(8, 4), {inputs}\n    {after}\n    return net, inputs\n"
+    )
+
+
+RAGGED = "torch.nested.nested_tensor([torch.randn(n, 8) for n in (2, 5, 3)]"
+ORDINARY = {
+    "keywords": model("*, x, twice): return f(x) * (1 + twice)", "{'twice': True, 'x': torch.randn(3, 8)}"),
+    "dataclass": model("box): return Box(f(box.x))", "(Box(torch.randn(3, 8).double()),)"),
+    "mapping": model("batch): return f(batch.x)", "(Fields(x=torch.randn(3, 8)),)"),
+    "nested": model(inputs=f"({RAGGED}),)"),
+    "jagged": model(inputs=f"({RAGGED}, layout=torch.jagged),)"),
+    "sparse": model("x): return torch.sparse.mm(x, self.weight.T)", "(torch.eye(3, 8).to_sparse(),)"),
+    "csr": model("x): return f(x.to_dense())", "(torch.eye(3, 8).to_sparse_csr(),)"),
+    "complex": model(
+        "x): return f(x.real.to(self.weight.dtype)) * x[:, :4]", "(torch.randn(3, 8, dtype=torch.cdouble),)"
+    ),
+    "distribution": model("x): return torch.distributions.Normal(f(x), 1.0)"),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("text", ORDINARY.values(), ids=ORDINARY)
+def test_ordinary_inputs_work_in_every_pass(run, check, text):
+    for settings in ({}, {"test": "train"}, {"dtype": "bf16"}):
+        done = run(text, {"operators": {"detail": True}, "operator_calls": {}}, **settings)
+        assert (done.findings, done.built["batch_size"]) == ({}, 3)
+        assert done.extras["operators"]["entries"] and done.extras["operator_calls"]["calls"]
+        assert "counting_problem" not in done.extras["operators"]
+    assert check(text, dtype="bf16")["inputs"] == "same"
+    verdict = check(text, mode="jit")
+    if verdict.get("cause") != "unsupported":
+        assert verdict["inputs"] == "same" and not any(layer["problem"] for layer in verdict["layers"])
+
+
+def test_keywords_that_do_not_fit_are_refused(run):
+    assert "(inputs,)" in run(model(inputs="{'y': torch.ones(8)}")).failure["message"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "asked", "batch", "item", "codes"),
+    [
+        ("torch.ones(50, config.batch_size, 8)", 2, 2, "50×8", []),
+        ("torch.ones(50, config.batch_size, 8)", 0, 1, "50×8", []),
+        ("[torch.ones(5, 8) for _ in range(config.batch_size)]", 2, 2, "5×8", []),
+        ("torch.ones(5, 1, 8)", 0, 5, "1×8", []),
+        ("torch.ones(5, 8)", 5, 5, "8", []),
+        ("torch.ones(5, 8)", 2, 5, "8", ["batch-ignored"]),
+        ("torch.ones(5, 8)", 1, 5, "8", ["batch-ignored"]),
+        ("torch.ones(50, 2, 8)", 2, 2, "50×8", ["batch-assumed"]),
+    ],
+)
+def test_the_batch_is_what_bs_says_where_the_inputs_agree(run, inputs, asked, batch, item, codes):
+    done = run(model("x): return f(x[0])", f"({inputs},)"), batch_size=asked)
+    assert (done.built["batch_size"], done.built["items_per_step"]) == (batch, batch)
+    assert (done.built["input_size"], list(done.findings)) == (item, codes)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("def build(c):\n    async def step(): ...\n    return step", "a coroutine"),
+        ("def build(c):\n    async def step(): yield\n    return step", "an async generator"),
+        ("def build(c):\n    def step(): yield\n    return step", "a generator"),
+        ("async def work(): ...\ndef build(c): return lambda: {'out': work()}", "a coroutine"),
+        ("def build(c): return lambda: map(time.sleep, [1])", "a lazy iterator"),
+        ("def build(c): return torch.futures.Future", "a future"),
+        (model("x): yield f(x)"), "a generator"),
+    ],
+)
+@pytest.mark.parametrize("test", ["eval", "train"])
+def test_a_step_that_defers_its_work_is_refused(run, text, words, test):
+    failure = run(text, test=test).failure
+    assert failure["cause"] == "refused" and words in failure["message"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"test": "train"}, {"mode": "jit"}])
+def test_changed_inputs_and_denormals_are_found(run, settings):
+    assert "inputs[0]" in run(model("x): return f(x.neg_())"), **settings).findings["inputs-changed"]
+    found = run(model("x): return f(x) * 0", after="net.weight.data *= 1e-39"), **settings).findings
+    assert "torch.set_flush_denormal" in found["denormals"]
+
+
+def test_a_list_that_grows_is_found(run):
+    text = model("x, past): past.append(f(x)); return torch.cat(past)", "(torch.ones(3, 8), [])")
+    assert "(inputs[1])" in run(text).findings["inputs-changed"]
+
+
+def test_denormals_are_found_in_inputs_and_behind_a_function_unless_they_are_flushed(run):
+    text = model(inputs="(torch.ones(3, 8) * 1e-39,)")
+    assert "of inputs[0]" in run(text).findings["denormals"]
+    hidden = model(after="net.weight.data *= 1e-39; return lambda: net(*inputs)")
+    assert "of net.weight" in run(hidden).findings["denormals"]
+    try:
+        assert not run(text.replace("return net,", "torch.set_flush_denormal(True); return net,")).findings
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def test_a_model_that_changes_its_inputs_passes_its_check(check):
+    verdict = check(model("x): x /= 255; return f(x)", "(torch.rand(3, 8) * 255,)"), mode="jit")
+    assert verdict["inputs"] == "same" and not any(layer["problem"] for layer in verdict["layers"])
+
+
+@pytest.mark.parametrize("test", ["eval", "train"])
+@pytest.mark.parametrize(
+    "name", ["BERT_tiny", "mobilenet_v2", pytest.param("resnet50", marks=pytest.mark.slow)]
+)
+def test_healthy_models_raise_nothing(run, name, test):
+    assert not run(name, test=test, input_shape=() if name == "BERT_tiny" else ("2,3,32,32",)).findings
+
+
+def test_a_profiled_step_that_was_held_up_is_recorded_again(run):
+    text = """
+        @torch.library.custom_op("own::light", mutates_args=())
+        def light(call: int) -> None:
+            time.sleep(1 if call == 5 else 0)
+        def build(config):
+            calls, x = iter(range(99)), torch.ones(300, 300)
+            return lambda: (light(next(calls)), x @ x)
+    """
+    entries = run(text, {"operators": {}}).extras["operators"]["entries"]
+    assert next(entry["seconds"] for entry in entries if entry["name"] == "own::light") < 1
+
+
+@pytest.mark.parametrize(("share", "recordings"), [(0, 1), (0.99, 4)])
+def test_only_a_preempted_step_is_repeated_and_marked(run, monkeypatch, share, recordings):
+    original, made = timeline.record_steps, []
+
+    def record(*arguments):
+        made.append(original(*arguments))
+        return made[-1]._replace(waits=Waits(share * made[-1].seconds, 0))
+
+    monkeypatch.setattr(timeline, "record_steps", record)
+    hazards = run(model("x): return f(x).relu()"), {"operators": {}}).extras["hazards"]
+    assert (len(made), hazards.get("preempted_share", 0)) == (recordings, share)
+
+
+def test_sleeping_is_not_preemption():
+    waits = []
+    with noting_waits(waits):
+        time.sleep(0.2)
+    assert waits[0].off_cpu_s - waits[0].preempted_s > 0.1
