@@ -118,7 +118,7 @@ def test_ordinary_inputs_work_in_every_pass(run, check, text):
         done = run(text, {"operators": {"detail": True}, "operator_calls": {}}, **settings)
         assert (done.findings, done.built["batch_size"]) == ({}, 3)
         assert done.extras["operators"]["entries"] and done.extras["operator_calls"]["calls"]
-        assert "counting_problem" not in done.extras["operators"]
+        assert done.extras["operators"].get("counting_problem") is None
     assert check(text, dtype="bf16")["inputs"] == "same"
     verdict = check(text, mode="jit")
     if verdict.get("cause") != "unsupported":

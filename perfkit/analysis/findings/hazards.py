@@ -52,7 +52,7 @@ def find(record: Record) -> Iterator[Finding]:
         yield Finding(
             "profile-preempted",
             "note",
-            f"The profiled step waited for a CPU for {percent(hazards.preempted_share)} of its time. "
+            f"A thread waited for a CPU during {percent(hazards.preempted_share)} of the profiled step. "
             "That time is charged to the operators that it fell in, so their order may be wrong.",
             "Run it again when the machine is quiet, with no more threads than CPUs.",
         )

@@ -9,7 +9,6 @@ from typing import Any, Iterable
 
 import torch
 
-from ..workloads.tensors import shape_of
 from .summarise import dtype_name, plain
 from .summary import positions
 
@@ -64,7 +63,7 @@ def sampled_digests(tensors: Iterable[torch.Tensor]) -> dict[str, str]:
     for tensor in tensors:
         dtypes.add(dtype_name(tensor))
         (floats if tensor.is_floating_point() else others).extend(sample(tensor, _SAMPLES))
-        others.append(shape_of(tensor))
+        others.append(tuple((plain(tensor) if tensor.is_nested else tensor).shape))
     start = zlib.crc32(repr(others).encode())
     narrow = [dtype for dtype in ("bf16", "fp16") if dtype in dtypes]
     return {

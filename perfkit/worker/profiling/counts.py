@@ -42,10 +42,11 @@ class Readings:
         name = operator._schema.name
         if operator not in self._composite:
             self._composite[operator] = _splits(operator)
-        if self._composite[operator]:  # inference_mode hands these over whole
+        inputs = list(_tensors([args, list(kwargs.values())]))
+        # inference_mode hands these over whole. Nested tensors have kernels of their own for them.
+        if self._composite[operator] and not any(tensor.is_nested for tensor in inputs):
             with mode:
                 return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-        inputs = list(_tensors([args, list(kwargs.values())]))
         key = key_of(name, (() if tensor.is_nested else tensor.shape for tensor in inputs))
         outputs, counts, nanoseconds = self._window(operator, args, kwargs)
         self.nanoseconds[key] += nanoseconds
