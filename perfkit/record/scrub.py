@@ -16,7 +16,7 @@ from perfkit.record.privacy.stand_ins import SEALED, STAND_IN, seal
 from perfkit.record.reproduce import command_line, shell_line
 from perfkit.record.run import Extra, Failure, Record
 
-__all__ = ["Identity", "Scrubber", "local_identity", "scrub"]
+__all__ = ["Identity", "Scrubber", "local_identity", "scrub", "unfilled", "without_secrets"]
 
 T = TypeVar("T")
 _MOST_ROUNDS = 5  # taking one secret out, with its quotes, may bring another to light
@@ -24,6 +24,11 @@ _MOST_ROUNDS = 5  # taking one secret out, with its quotes, may bring another to
 
 def scrub(record: Record, identity: Identity) -> Record:
     return Scrubber(record, identity).record(record)
+
+
+def without_secrets(case: Case) -> Case:
+    """For showing a case that has no record yet."""
+    return scrub(Record("", "", "", "ok", case), Identity((), (), ())).case
 
 
 class Scrubber:

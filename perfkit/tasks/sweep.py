@@ -1,6 +1,7 @@
 """`sweep`: every combination of workloads and settings, and the table of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from perfkit.analysis.performance_table import check_baseline, planned_tables
 from perfkit.errors import PerfkitError
@@ -9,6 +10,7 @@ from perfkit.measure.progress import Observer
 from perfkit.measure.sweeps.axes import Axes
 from perfkit.measure.sweeps.plan import make_sweep
 from perfkit.measure.sweeps.preview import Planned, preview
+from perfkit.record.scrub import without_secrets
 from perfkit.render.overview import overview
 from perfkit.render.sweep_plan import Step, sweep_plan
 from perfkit.settings.commands import SweepSettings
@@ -27,7 +29,11 @@ def sweep(workloads: Sequence[Workload], axes: Axes, settings: SweepSettings, ob
             if elsewhere
             else preview(plan)
         )
-        return Result(sweep_plan([Step(**vars(item)) for item in planned], plan.out))
+        return Result(
+            sweep_plan(
+                [Step(**vars(replace(item, case=without_secrets(item.case)))) for item in planned], plan.out
+            )
+        )
     measured = carry_out(plan, settings, observer)
     warnings = []
     if any(record.status in ("failed", "skipped") for record in measured.records):

@@ -42,6 +42,9 @@ def test_a_killed_run_leaves_no_secret_in_its_journal_or_its_report(perfkit, tmp
 def test_a_sweep_over_a_hidden_variable_keeps_its_cases_apart_and_resumes(perfkit, tmp_path, env):
     (tmp_path / "m.py").write_text("def build(config):\n    return lambda: sum(range(1000))\n")
     words = ("sweep", "m.py", "--env", "SORT_KEY=model,Zq7other", "--out", "out", *QUICK)
+    planned = perfkit(*words, "--dry-run", env=env).stdout
+    assert "SECRET-" in planned
+    assert "Zq7" not in planned
     assert perfkit(*words, env=env).returncode == 0
     assert "2 of 2 cases are finished" in perfkit(*words, env=env).stderr
     records = [json.loads(path.read_text()) for path in (tmp_path / "out").glob("m-*.json")]

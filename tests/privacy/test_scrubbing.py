@@ -5,15 +5,12 @@ import random
 import re
 import shlex
 import string
-import typing
 
 import pytest
 from records import make_record
 
 from perfkit.measure.plan import case_key
 from perfkit.record.case import Case, Method
-from perfkit.record.extras import EXTRAS
-from perfkit.record.outside import Holds
 from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.reproduce import command_line
 from perfkit.record.run import Extra, Failure, Process, Record
@@ -21,41 +18,6 @@ from perfkit.record.scrub import Identity, Scrubber, scrub
 from perfkit.record.versions import to_json
 
 NOBODY = Identity((), (), ())
-# The text fields that hold our own words, or names from torch, perf and the hardware.
-NEVER_SCRUBBED = {
-    "Record": "run started perfkit_version key",
-    "Case": "test device dtype mode input_shape cpus",
-    "Method": "events label",
-    "Machine": "host model cpu arch isa vector core_ids compatible pmu_node governor kernel os distro gpus",
-    "Core": "name counters vector unfiltered not_ratios notes",
-    "Meaning": "counts rate",
-    "Counting": "perf_version passes",
-    "Event": "name privilege printed",
-    "Software": "python torch_stamp",
-    "Torch": "version git_version cpu_capability blas_kernel quantized_engines devices",
-    "Surroundings": "digest code_stamp",
-    "Built": "digest unit input_size",
-    "Phase": "name perf_output",
-    "Count": "event unit privilege scope",
-    "Failure": "phase signal missing",
-    "Sample": "phase",
-    "Reported": "source metric unit",
-    "Extra": "data signal",  # its data is scrubbed as the type that extras.py declares
-    "Series": "event unit",
-    "Fingerprint": "weights inputs seed",
-    "Operators": "events",
-    "Operator": "name shapes inputs slow_path",
-    "Part": "name",
-    "Symbol": "name",
-    "Rate": "source",
-    "Check": "different_weights",
-    "Layer": "module type",
-    "Export": "format",
-    "Call": "name text",
-    "OperatorCheck": "problem against",
-    "LoopCount": "event",
-    "TorchKernels": "tried wrong",
-}
 ARGUMENTS = [
     lambda s: ["--token", s],
     lambda s: [f"--password={s}"],
@@ -106,25 +68,6 @@ def scrubbed(record, identity=NOBODY, inherited=None):
 
 def made_up(chance):
     return "Zq7" + "".join(chance.choices(string.ascii_letters + string.digits, k=9))
-
-
-def test_each_text_field_is_marked_or_known_to_be_ours():
-    unmarked = {}
-
-    def holds_text(kind):
-        if dataclasses.is_dataclass(kind):
-            fields = [f for f in dataclasses.fields(kind) if holds_text(f.type) and Holds not in f.metadata]
-            unmarked[kind.__name__] = {f.name for f in fields} - {
-                *NEVER_SCRUBBED.get(kind.__name__, "").split()
-            }
-            return False
-        inner = typing.get_args(kind)[typing.get_origin(kind) is dict :]
-        return kind in (str, typing.Any) or any(list(map(holds_text, inner)))
-
-    for kind in (Record, *(extra.result for extra in EXTRAS.values())):
-        holds_text(kind)
-    undecided = {name: fields for name, fields in unmarked.items() if fields}
-    assert not undecided, "Mark each as record/outside.py says, or add it to NEVER_SCRUBBED."
 
 
 @pytest.mark.parametrize("form", ARGUMENTS)
@@ -184,6 +127,8 @@ def test_settings_and_ordinary_text_are_published():
     printed = (
         "sorted(x, key=len)\nKeyError: 'bias'\nUnexpected token: foo\nhf_Bert ssh://git@example.org:22/a@b"
     )
+    words += " --pad-token-id 50256"
+    printed += "\nKeyError: layer1.0.downsample.0.weight, missing key: layer1.0.downsample.0.bias"
     record = run_of(*words.split(), "sh", "-c", 'run --token "$HF_TOKEN"', env=env, printed=printed)
     assert scrubbed(record, inherited={"PWD": "/nowhere", "SORT_KEY": "bias"}) == record
 

@@ -16,8 +16,8 @@ TOKEN_SHAPE = re.compile(
     r"""(?<![A-Za-z0-9])(?:
       (?:hf|gh[pousr]|npm|[sr]k_live|[sr]k_test)_[A-Za-z0-9]{20,}
     | (?:github_pat_|glpat-|pypi-AgE|dckr_pat_|AIza|ya29\.)[\w-]{20,}
-    | sk-(?=[\w-]*[A-Z0-9])[\w-]{20,} | xox[abeprs]-[\w-]{10,} | A[KS]IA[A-Z0-9]{16}
-    | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*
+    | sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,} | xox[abeprs]-[\w-]{10,} | A[KS]IA[A-Z0-9]{16}
+    | (?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*
     | (?<=hooks\.slack\.com/services/)[\w/]+ | (?<=/api/webhooks/)\d+/[\w-]+
     | (?<=Bearer\ )(?=[\w.~+/-]*[0-9_A-Z])[\w.~+/-]{8,}=*
     ) | -----BEGIN\ [A-Z ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END\ [A-Z ]*KEY-----|\Z)""",
@@ -48,12 +48,14 @@ _CREDENTIAL = re.compile(
 )
 _PERHAPS = re.compile(r"(^|_)(KEYS?|PASS|O?AUTH)(_|$)|KEY$|(^|_)(SIG|SIGNATURE|SALT|SESSION(_?ID)?)$")
 _ABOUT_A_SECRET = re.compile(
-    r"^(NO|USE|NUM|MAX)_(?!AUTH_TOKEN)|_(FILE|PATH|DIR|SOCK|STDIN|TYPE|LENGTH|SIZE)$"
+    r"^(NO|USE|NUM|MAX)_(?!AUTH_TOKEN)|_(FILE|PATH|DIR|SOCK|STDIN|TYPE|LENGTH|SIZE|COUNT|ERROR)$|(PAD|EOS|BOS|UNK|MASK|SEP|CLS)_TOKEN"
 )
 SWITCH = re.compile(r"(?i:true|false|yes|no|on|off|none|null)|-?\d{1,3}")
 _PART = r"(?:[A-Z]?[a-z]{1,12}|[A-Z]{1,12})\d{0,2}|\d{1,4}"
 _WORD = re.compile(rf"(?=.{{1,16}}$)(?:{_PART})(?:[_.:-](?:{_PART})){{0,3}}", re.ASCII)
-_NUMBER = re.compile(r"[-+]?(\d{1,10}|\d{0,6}\.\d{1,8})([eE][-+]?\d{1,3}|[kKMG]i?B?|m?s|%)?")
+_NUMBER = re.compile(
+    r"[-+]?(\d{1,10}|\d{0,6}\.\d{1,8})([eE][-+]?\d{1,3}|[kKMG]i?B?|m?s|%)?|\d{1,5}(x\d{1,5})+"
+)
 
 
 def is_setting(value: str) -> bool:

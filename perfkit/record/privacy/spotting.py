@@ -61,6 +61,7 @@ def in_text(text: str, hide: Hide) -> str:
             continue
         # Prose and code are full of `key=len` and `Unexpected token: x`.
         prose = name.lower() in ("token", "auth") and named["colon"] and is_setting(value) and value.isalpha()
+        prose = prose or (name.lower() in ("key", "keys") and named["colon"])
         if name in flags or (looks_secret(name, value, surely=not _is_flag_or_variable(name)) and not prose):
             stand_in = hide(name, value)
             pieces += [text[done : found.start()], found[0] if stand_in == value else stand_in]
