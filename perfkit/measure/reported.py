@@ -18,8 +18,8 @@ _LARGEST = 1e99
 _OBSERVER = "PyTorchObserver "
 # A line is searched only if it holds one of these, which `str.find` tells at the speed of memory.
 _MARKS = (
-    *(_OBSERVER, "# Name: ", " Time", "Time to first", "Peak Memory", "Memory Bandwidth"),
-    *("PT2 ", "TFLOPs", "Correctness: ", "Accuracy:   "),
+    *(_OBSERVER, "# Name: ", "Wall Time", "PU Time", "Dispatch Time", "Execution Time (us)", "Time to first"),
+    *("Peak Memory", "Memory Bandwidth", "PT2 ", "TFLOPs", "Correctness: ", "Accuracy:        "),
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NUMBER = r"(-?\d{1,20}(?:\.\d{1,20})?(?:e[-+]?\d\d?)?|nan|inf)(?![\w.,])"
