@@ -13,7 +13,7 @@ from perfkit.errors import PerfkitError
 from perfkit.measure.imported import import_records
 from perfkit.measure.recover import recover
 from perfkit.measure.reported import figures_in
-from perfkit.record.reading import holds_records, record_files, records_in
+from perfkit.record.reading import holds_records, mentions_records, record_files, records_in
 from perfkit.record.run import Record, Reported
 from perfkit.record.scrub import local_identity, scrub
 
@@ -96,10 +96,14 @@ class _Loader:
         try:
             output = parse_perf(text, name, self._decimal)
         except PerfkitError as error:
-            reported = figures_in(text) if isinstance(error.__cause__, parser.NoCounts) else ()
-            if not reported:
+            if not isinstance(error.__cause__, parser.NoCounts):
                 raise
-            self._logs.append((name, reported))
+            if mentions_records(text):
+                self._records += records_in(text, name, self._warn)
+            elif reported := figures_in(text):
+                self._logs.append((name, reported))
+            else:
+                raise
             return
         for warning in output.warnings:
             self._warn(f"{name}: {warning}")

@@ -71,10 +71,6 @@ def figures_in(text: str) -> tuple[Reported, ...]:
     return tuple(figures[:MOST_REPORTED])
 
 
-def reported_in(line: str) -> Reported | None:
-    return next(iter(figures_in(line)), None)
-
-
 def _marked_lines(text: str) -> Iterator[str]:
     places = {mark: place for mark in _MARKS if (place := text.find(mark)) >= 0}
     end = 0

@@ -36,6 +36,11 @@ def holds_records(text: str) -> bool:
     return start.startswith(("{", "[")) and f'"{FORMAT}"' in text
 
 
+def mentions_records(text: str) -> bool:
+    """Whether a record starts somewhere in it, as in a log whose start is lost."""
+    return _RECORD_START.search(text) is not None
+
+
 def records_in(text: str, source: str, warn: Callable[[str], None] = _log.warning) -> list[Record]:
     """A log keeps its whole records when a crash or a full disk has torn others. `warn` hears of it."""
     is_report = text[:200].lstrip().startswith("<")
@@ -64,7 +69,7 @@ def records_in(text: str, source: str, warn: Callable[[str], None] = _log.warnin
         if is_report or is_list or not records:
             raise damaged(source, f"its JSON is cut short or broken at line {line}: {cause}")
         more = f", with {len(torn) - 1:,} more like it" if len(torn) > 1 else ""
-        warn(f"{source}: The record at line {line} is cut short or broken, and is left out{more}.")
+        warn(f"{source}: Line {line} is cut short or is no record, and is left out{more}.")
     return records
 
 

@@ -67,7 +67,14 @@ def test_a_torn_log_keeps_its_whole_records(imported, log, line):
     assert (
         records_in(log.format(to_json(record), to_json(record)[:-40]), "log", warnings.append) == [record] * 2
     )
-    assert warnings == [f"log: The record at line {line} is cut short or broken, and is left out."]
+    assert warnings == [f"log: Line {line} is cut short or is no record, and is left out."]
+
+
+def test_a_log_that_starts_within_a_record(imported, tmp_path):
+    record, warnings = imported(), []
+    (tmp_path / "log").write_text(f"e{to_json(record)[-40:]}\n{to_json(record)}\n")
+    assert load_records([tmp_path / "log"], warn=warnings.append) == [record]
+    assert "Line 1 is cut short" in warnings[0]
 
 
 def test_a_list_that_is_cut_between_records_is_refused(imported):

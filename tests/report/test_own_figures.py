@@ -140,3 +140,16 @@ def test_a_figure_that_cannot_be_read_is_told(text, caplog):
 def test_the_limit_is_told(caplog):
     assert len(figures_in("GPU Time: 1.0 milliseconds\n" * 1500)) == MOST_REPORTED
     assert "first 1,000" in caplog.text
+
+
+def test_a_verdict_is_shown_as_its_word(perfkit, tmp_path):
+    (tmp_path / "log").write_text(TORCHBENCH + PERF.format(70))
+    assert "| TorchBench | Correctness | True |" in perfkit("report", "log", "--format", "markdown").stdout
+
+
+def test_a_measured_command_gives_the_same_figures(perfkit, tmp_path):
+    text = TORCHBENCH + OPERATORS + EXECUTORCH + LLAMA["md"] + LLAMA["json"]
+    (tmp_path / "log").write_text(text, "utf-8")
+    assert perfkit("stat", "--", "cat", "log").returncode == 0
+    [record] = load_records([tmp_path / "reports/latest.json"])
+    assert record.processes[0].reported == figures_in(text)
