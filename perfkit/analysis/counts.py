@@ -79,8 +79,13 @@ def ratios(record: Record, phase_name: str) -> list[Ratio]:
         Ratio(name, event, above / below, percent(above / below) if "rate" in name else figure(above / below))
         for (name, event), (above, below) in sums.items()
         # No miss at all is as likely a dead counter as a perfect cache. The count itself is still shown.
-        if below and (above or name == "CPUs used")
+        if below and (_can_be_used(record, above / below) if name == "CPUs used" else above)
     ]
+
+
+def _can_be_used(record: Record, cpus: float) -> bool:
+    """More than the machine has means that the count went on after the clock had stopped."""
+    return not record.machine.cpus or cpus <= record.machine.cpus * 1.01
 
 
 def _terms(record: Record, phase: Phase) -> list[tuple[tuple[str, str], float, float]]:

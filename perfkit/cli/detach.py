@@ -79,7 +79,9 @@ def _in_tmux(name: str, words: list[str], log: Path) -> bool:
 
     if shutil.which("tmux") is None:
         return False
-    env = {key: value for key, value in os.environ.items() if key not in _TERMINAL_VARIABLES}
+    env = {
+        key: value for key, value in programs.callers_environment().items() if key not in _TERMINAL_VARIABLES
+    }
     with tempfile.NamedTemporaryFile(prefix="perfkit-", delete=False) as file:
         file.write(marshal.dumps((words, os.getcwd(), env, str(log), _TERMINAL_VARIABLES)))
     launcher = [sys.executable, "-I", "-S", "-c", _LAUNCH, file.name]

@@ -7,9 +7,12 @@ import subprocess
 import sys
 
 import pytest
+from records import make_record
 from running import IDLE, QUICK, is_running, latest, needs_perf
 
+from perfkit.analysis.counts import cpus_used
 from perfkit.measure.process import standard_input
+from perfkit.record.run import Count, Phase, Process
 
 PERFKIT = [sys.executable, "-m", "perfkit", "stat"]
 STATE = (
@@ -79,6 +82,12 @@ def test_work_left_in_the_background_is_warned_of_and_left_running(perfkit, tmp_
     assert is_running(pid)
     os.kill(pid, signal.SIGKILL)
     assert done.returncode == 0 and "background" in done.stdout
+
+
+@pytest.mark.parametrize(("clock_ms", "shown"), [(30.0, 3), (200.0, None)])
+def test_more_cpus_than_the_machine_has_are_never_shown(clock_ms, shown):
+    total = Phase("total", seconds=0.01, counts=(Count("task-clock", clock_ms, unit="msec"),))
+    assert cpus_used(make_record(processes=(Process((total,)),)), "total") == shown
 
 
 def test_a_small_command_has_an_upper_bound_and_no_other_warning(perfkit, tmp_path):

@@ -23,6 +23,7 @@ class Excerpt:
         self._line_bytes = self._table_bytes = 0
         self._partial_line = b""
         self._in_table = False
+        self.is_incomplete = False
 
     def add(self, data: bytes) -> None:
         self._recent_bytes += len(data)
@@ -50,6 +51,8 @@ class Excerpt:
             self._table_bytes += whole
         elif self._line_bytes < _MOST_EARLIER_BYTES:
             self._keep_lines(data, whole)
+        else:
+            self.is_incomplete = True
 
     def _keep_lines(self, data: bytes, whole: int) -> None:
         spans = set()

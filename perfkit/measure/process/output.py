@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import fcntl
+import logging
 import os
 import re
 import time
@@ -12,6 +13,7 @@ from perfkit.measure.relay import Relay
 from perfkit.measure.reported import figures_in
 from perfkit.record.run import Reported
 
+_log = logging.getLogger(__name__)
 _TAIL_CHARACTERS = 3000
 _CHUNK_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20  # the most that Linux gives by default
@@ -56,6 +58,10 @@ class Output:
             self.read(fd)
 
     def reported(self) -> tuple[Reported, ...]:
+        if any(excerpt.is_incomplete for excerpt in self._excerpts.values()):
+            _log.warning(
+                "The command printed so much that only the start and the end were searched for figures."
+            )
         return figures_in("\n".join(excerpt.text() for excerpt in self._excerpts.values()))
 
     def take_tail(self) -> str:
