@@ -125,6 +125,12 @@ def test_ordinary_inputs_work_in_every_pass(run, check, text):
         assert verdict["inputs"] == "same" and not any(layer["problem"] for layer in verdict["layers"])
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_exporting_a_nested_input_is_refused_by_name(run, tmp_path):
+    done = run(ORDINARY["nested"], {"export": {"path": str(tmp_path / "m.pt2"), "mode": "export"}})
+    assert "strided nested tensor" in done.extras["export"]["unsupported"]
+
+
 def test_keywords_that_do_not_fit_are_refused(run):
     assert "(inputs,)" in run(model(inputs="{'y': torch.ones(8)}")).failure["message"]
 

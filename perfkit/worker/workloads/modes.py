@@ -128,6 +128,8 @@ def to_mobile(module: Any, inputs: tuple[Any, ...]) -> Any:
 
 
 def to_program(module: Any, inputs: tuple[Any, ...]) -> Any:
+    if any(tensor.is_nested and tensor.layout == torch.strided for tensor in tensors_in(inputs)):
+        raise Unsupported("torch cannot export a strided nested tensor. Use --mode eager, or pad the inputs.")
     with torch.no_grad():
         return torch.export.export(module, inputs)
 
