@@ -27,6 +27,9 @@ class Supervisor:
     def __init__(self):
         self.built, self.failure, self.extras = {}, {}, {}
 
+    def leave_if_forked(self):
+        pass
+
     def ask(self, message):
         if message["kind"] in ("built", "failure"):
             setattr(self, message["kind"], message)
