@@ -60,8 +60,12 @@ def _hold(argv, kept_fds):
 
 def _boot(path, argv, env):
     os.execve = _execve
-    if path != sys.executable or Path(argv[1]).name != "boot.py":
+    path, *argv = map(os.fsdecode, (path, *argv))
+    env = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}
+    scripts = [index for index, word in enumerate(argv) if Path(word).name == "boot.py"]
+    if path != sys.executable:
         os.execve(path, argv, env)
+    sys.stdout.reconfigure(line_buffering=True)
     os.environ.clear()
     os.environ.update(env)
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
@@ -69,7 +73,7 @@ def _boot(path, argv, env):
     ctypes.CDLL(None).prctl(_PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     torch.set_num_threads(int(env.get("OMP_NUM_THREADS", 1)))
     torch.seed()  # or every copy would draw the same numbers, and seem to be seeded
-    _run_and_exit(argv[1:])
+    _run_and_exit(argv[scripts[0] :])
 
 
 def _run_and_exit(argv):
