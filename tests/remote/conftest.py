@@ -70,7 +70,8 @@ class Held:
         return wait_until(lambda: [pid for size, pid in self._rows() if size == batch_size][nth - 1 :])[0]
 
     def supervisor(self, batch_size=1, nth=1):
-        return int(status_of(self.worker(batch_size, nth))[1])
+        keeper = status_of(self.worker(batch_size, nth))[1]
+        return int(status_of(keeper)[1])
 
     def _rows(self):
         return [tuple(map(int, line.split())) for line in (self._folder / "starts").read_text().splitlines()]

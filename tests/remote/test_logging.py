@@ -19,7 +19,8 @@ METHOD = Method(events=("task-clock",), warmup=1, iterations=3)
 COMPLAINING = """
 import os, signal
 def build(config):
-    os.kill(os.getppid(), signal.SIGUSR1)
+    supervisor = int(open("/proc/%d/stat" % os.getppid()).read().split()[3])
+    os.kill(supervisor, signal.SIGUSR1)
     return lambda: None
 """
 PLANTED = """
@@ -73,7 +74,8 @@ def test_a_warning_waits_for_the_end_of_steady(start, lab, cable, model, stat, t
                     while not os.path.exists("{tmp_path}/" + gate):
                         time.sleep(0.05)
                     if gate == "complain":
-                        os.kill(os.getppid(), signal.SIGUSR1)
+                        supervisor = int(open("/proc/%d/stat" % os.getppid()).read().split()[3])
+                        os.kill(supervisor, signal.SIGUSR1)
         def build(config):
             return step
     """)

@@ -148,7 +148,13 @@ def test_a_sweep_resumes_after_the_board_loses_power(perfkit, start, lab, held, 
 
 def test_a_sweep_that_keeps_killing_the_board_is_given_up(perfkit, lab, model, sweep):
     lab.board()
-    model("import os\ndef build(config):\n    os.kill(os.getppid(), 9)\n    os._exit(1)")
+    model("""
+        import os
+        def build(config):
+            supervisor = int(open("/proc/%d/stat" % os.getppid()).read().split()[3])
+            os.kill(supervisor, 9)
+            os._exit(1)
+    """)
     done = perfkit(*sweep)
     assert done.returncode == 2
     assert "board: The run was lost" in done.stderr
