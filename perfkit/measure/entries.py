@@ -24,6 +24,10 @@ class PeakIsUpperBound(TypedDict):
     kind: Literal["peak_is_upper_bound"]
 
 
+class LeftRunning(TypedDict):
+    kind: Literal["left_running"]
+
+
 class Sensed(TypedDict):
     kind: Literal["sample"]
     time_s: float
@@ -55,4 +59,14 @@ class Exited(TypedDict):
 
 
 _FromWorker = End | TorchBuild | Built | Failed | ExtraBegin | ExtraEnd | Measured
-Entry = _FromWorker | PhaseBegan | ChildrenMemory | PeakIsUpperBound | Sensed | PerfOutputs | Warned | Exited
+Entry = (
+    _FromWorker
+    | PhaseBegan
+    | ChildrenMemory
+    | LeftRunning
+    | PeakIsUpperBound
+    | Sensed
+    | PerfOutputs
+    | Warned
+    | Exited
+)

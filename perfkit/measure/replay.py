@@ -113,6 +113,9 @@ class _Replay:
     def _on_peak_is_upper_bound(self, _: kinds.PeakIsUpperBound) -> None:
         self._phases[-1]["peak_is_upper_bound"] = True
 
+    def _on_left_running(self, _: kinds.LeftRunning) -> None:
+        self._phases[-1]["left_running"] = True
+
     def _on_torch(self, entry: protocol.TorchBuild) -> None:
         known = self._record.software.torch
         if entry["build"] and not (known and known.config):

@@ -36,6 +36,7 @@ class Phase:
     steps: int | None = None
     peak_rss_bytes: int | None = None
     peak_is_upper_bound: bool | None = None  # the command stayed under its launcher's size
+    left_running: bool | None = None  # the command ended while a child was still at work
     children_rss_bytes: int | None = None  # sampled, and summed over child processes
     device_peak_bytes: int | None = None
     counts: tuple[Count, ...] = ()

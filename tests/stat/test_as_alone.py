@@ -81,7 +81,7 @@ def test_work_left_in_the_background_is_warned_of_and_left_running(perfkit, tmp_
     pid = int((tmp_path / "pid").read_text())
     assert is_running(pid)
     os.kill(pid, signal.SIGKILL)
-    assert done.returncode == 0 and "background" in done.stdout
+    assert done.returncode == 0 and "figures are incomplete" in done.stdout
 
 
 @pytest.mark.parametrize(("clock_ms", "shown"), [(30.0, 3), (200.0, None)])

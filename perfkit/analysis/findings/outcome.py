@@ -23,6 +23,9 @@ def find(record: Record) -> Iterator[Finding]:
         if extra.error:
             seen = f"The {name} pass failed: {extra.error}"
             yield Finding("pass-failed", "warning", seen, "The rest of the run is not affected.")
+    if any(phase.left_running for process in record.processes for phase in process.phases):
+        seen = "The figures are incomplete: the command left work running in the background."
+        yield Finding("background-work", "warning", seen, "End the command with `wait` to measure it.")
     for warning in record.warnings:
         yield Finding("caveat", "note", warning)
     if not record.case.on_cpu:

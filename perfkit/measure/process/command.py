@@ -43,6 +43,7 @@ def measure_command(prepared: Prepared, journal: Journal, session: Session, stdi
         if seen and seen.left_children:
             perfs.tell(_SLOT, "disable")  # the counts end where the time does
             if spare:
+                journal.add({"kind": "left_running"})
                 journal.warn(_left_running(child.names_left()))
         ended = child.end(spare_descendants=spare)
         perfs.collect()
