@@ -29,6 +29,7 @@ def pytest_collection_finish():
 def own_turn(tmp_path_factory):
     """Tests do not queue behind a real measurement, nor follow the user's settings."""
     os.environ["PERFKIT_LOCK"] = str(tmp_path_factory.mktemp("lock") / "perfkit.lock")
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # for the key of hidden values
     for name in ("PERFKIT_TORCHBENCH", "PERFKIT_PERF", "PERFKIT_CORES", "COLUMNS", "NO_COLOR"):
         os.environ.pop(name, None)
 

@@ -4,10 +4,12 @@ import string
 
 import pytest
 import torch
+from records import make_record
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
-from perfkit.record.scrub import Identity, Scrubber
+from perfkit.record.run import Extra
+from perfkit.record.scrub import Identity, scrub
 from perfkit.worker.errors import Unsupported
 from perfkit.worker.extras import Context, operator_check
 from perfkit.worker.workloads.operators.catalog import builtin_tests
@@ -142,8 +144,8 @@ def test_a_view_is_given_no_rate_in_bytes(build):
 
 def test_what_a_reference_saves_survives_the_scrubbing_of_short_names(build):
     names = tuple(string.ascii_letters)
-    scrubber = Scrubber(Identity((), names, names), env={})
     workload, config = build("matmul_M128_N128_K128")
     saved = operator_check.run(Context(workload, config, {"save": True}, lambda: None, 0, []))["saved"]
-    assert scrubber.walk(saved, foreign=True) == saved
+    record = make_record(extras={"operator_check": Extra({"saved": saved})})
+    assert scrub(record, Identity((), names, names)).extras == record.extras
     assert unseal(saved)["outputs"][0]["shape"] == [128, 128]

@@ -112,13 +112,15 @@ def test_a_plain_file_gets_its_settings_and_nothing_of_the_supervisor(model, per
             assert "torch" not in sys.modules and importlib.util.find_spec("typer") is None
             assert (config.device, config.test, config.dtype) == ("cpu", "train", "bf16")
             assert config.batch_size == 3
-            assert os.environ["OPENBLAS_NUM_THREADS"] == "1" and os.environ["A"] == "b=c"
+            assert os.environ["OPENBLAS_NUM_THREADS"] == "1"
+            assert os.environ["GLIBC_TUNABLES"] == "glibc.malloc.arena_max=2"
             assert os.sched_getaffinity(0) == {int(os.environ["CPU"])}
             print("said by the workload")
             return lambda: None
     """
     cpu = max(os.sched_getaffinity(0))
-    settings = f"-t train --dtype bf16 --bs 3 --threads 1 --env A=b=c --env CPU={cpu} --cpus {cpu} --sync"
+    variables = f"--env GLIBC_TUNABLES=glibc.malloc.arena_max=2 --env CPU={cpu}"
+    settings = f"-t train --dtype bf16 --bs 3 --threads 1 {variables} --cpus {cpu} --sync"
     arguments = [f"{model(source).name}:other", "--python", "bare/bin/python", *settings.split(), *QUICK]
     done = perfkit("stat", *arguments, "--metrics", "ttfb,cpu_peak_mem")
     assert done.returncode == 0, done.stderr
