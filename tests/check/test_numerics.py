@@ -104,3 +104,12 @@ def test_any_cut_or_changed_byte_of_a_reference_is_refused(tmp_path):
             path.write_bytes(damaged)
             with pytest.raises(Refused, match="reference"):
                 envelope.read(str(path))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_reference_is_the_same_in_another_encoding_or_line_ending(tmp_path, encoding, newline):
+    path = tmp_path / "reference"
+    envelope.write(str(path), {"kind": "modèle"}, [1.5])
+    path.write_text(path.read_text(), encoding=encoding, newline=newline)
+    assert envelope.read(str(path)) == ({"kind": "modèle"}, [1.5])

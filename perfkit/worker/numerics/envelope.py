@@ -12,22 +12,18 @@ from typing import Any
 from ..atomic import replacing
 from ..errors import Refused
 
-_MAGIC = b"perfkit reference "
-_VERSION = b"1"
+_MAGIC = "perfkit reference "
+_VERSION = "1"
 
 
 def is_reference(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(len(_MAGIC)) == _MAGIC
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    return _text(path, len(_MAGIC)) == _MAGIC
 
 
 def write(path: str, header: dict[str, Any], body: Any) -> int:
     """Returns the size in bytes. A failure leaves any file at `path` as it was."""
-    content = "".join(json.dumps(part, separators=(",", ":")) + "\n" for part in (header, body)).encode()
-    content = b"%s%s %s\n%s" % (_MAGIC, _VERSION, _checksum(content), content)
+    lines = "".join(json.dumps(part, separators=(",", ":")) + "\n" for part in (header, body))
+    content = f"{_MAGIC}{_VERSION} {_checksum(lines)}\n{lines}".encode()
     with replacing(path) as draft, open(draft, "wb") as file:
         file.write(content)
     return len(content)
@@ -36,12 +32,8 @@ def write(path: str, header: dict[str, Any], body: Any) -> int:
 def read(path: str) -> tuple[dict[str, Any], Any]:
     if not is_reference(path):
         raise Refused(f"{path} is not a perfkit reference. Make one with --save.")
-    try:
-        with open(path, "rb") as file:
-            version, _, checksum = file.readline()[len(_MAGIC) :].strip().partition(b" ")
-            content = file.read()
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    first_line, _, content = _text(path).partition("\n")
+    version, _, checksum = first_line[len(_MAGIC) :].strip().partition(" ")
     if version.isdigit() and version != _VERSION:
         raise Refused(f"Another version of perfkit made the reference {path}. Save it again with this one.")
     if checksum != _checksum(content):
@@ -59,9 +51,16 @@ def damaged(path: str) -> Refused:
     return Refused(f"The reference {path} is damaged: it is cut short or changed. Copy or save it again.")
 
 
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
+def _checksum(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
 
 
-def _unreadable(path: str, error: OSError) -> Refused:
-    return Refused(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
+def _text(path: str, length: int = -1) -> str:
+    """Decoded as json decodes bytes, with any line ending."""
+    try:
+        with open(path, "rb") as file:
+            encoding = json.detect_encoding(file.read(4))
+        with open(path, encoding=encoding, errors="replace") as text:
+            return text.read(length)
+    except OSError as error:
+        raise Refused(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
