@@ -63,7 +63,7 @@ class _Recorder(TorchDispatchMode):
         self._synchronize = synchronize
         self._steps = steps
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if _only_describes(func):
             return func(*args, **kwargs)
@@ -129,6 +129,10 @@ class _Recorder(TorchDispatchMode):
         if decays and maker == "floats":
             words.append("decays=True")
         return f"{maker}({', '.join(words + (_values(tensor, maker) if with_values else []))})"
+
+
+# Set after the class is made: torch wraps what it finds there in a guard that imports dynamo.
+setattr(_Recorder, "__torch_dispatch__", _Recorder.dispatch)  # noqa: B010
 
 
 def _values(tensor: torch.Tensor, maker: str) -> list[str]:
