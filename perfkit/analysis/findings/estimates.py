@@ -10,6 +10,11 @@ from perfkit.record.events import FULL_PCT, split_name
 from perfkit.record.run import Process, Record
 
 _PASSES_MAY_DIFFER = 0.02  # interrupts and spinning threads account for less
+_SCALED = "perf scaled each up from the share of the time that it was running ({}), so they are estimates."
+_IMPORTED = (
+    "each ran for only a share of the time ({}). perf scales such a count up to an estimate, "
+    "but simpleperf and `perf stat --no-scale` leave it too low."
+)
 
 
 def find(record: Record) -> Iterator[Finding]:
@@ -36,10 +41,8 @@ def _multiplexed(record: Record) -> Iterator[Finding]:
         if lowest:
             shares = named(f"{event} {min(pct, 99):.0f}%" for event, pct in lowest.items())
             where = " outside the steady phase" if group is phases else ""
-            seen = (
-                f"Some counts{where} are multiplexed: perf scaled each up from the share of the time that it "
-                f"was running ({shares}), so they are estimates."
-            )
+            effect = _IMPORTED if record.case.kind == "import" else _SCALED
+            seen = f"Some counts{where} are multiplexed: {effect.format(shares)}"
             severity: Severity = "note" if where or record.method.multiplex else "warning"
             yield Finding("multiplexed", severity, seen, _for_exact_counts(record, list(lowest)))
             return
