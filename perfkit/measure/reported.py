@@ -17,7 +17,7 @@ _LARGEST = 1e99
 
 _OBSERVER = "PyTorchObserver "
 # A line is searched only if it holds one of these, which `str.find` tells at the speed of memory.
-_MARKS = (
+FIGURE_MARKS = (
     *(_OBSERVER, "# Name: ", "Wall Time", "PU Time", "Dispatch Time", "Execution Time (us)", "Time to first"),
     *("Peak Memory", "Memory Bandwidth", "PT2 ", "TFLOPs", "Correctness: ", "Accuracy:        "),
 )
@@ -72,7 +72,7 @@ def figures_in(text: str) -> tuple[Reported, ...]:
 
 
 def _marked_lines(text: str) -> Iterator[str]:
-    places = {mark: place for mark in _MARKS if (place := text.find(mark)) >= 0}
+    places = {mark: place for mark in FIGURE_MARKS if (place := text.find(mark)) >= 0}
     end = 0
     while places:
         place = min(places.values())

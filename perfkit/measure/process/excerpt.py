@@ -2,14 +2,14 @@
 
 from collections import deque
 
-from perfkit.measure.reported import _MARKS
+from perfkit.measure.reported import FIGURE_MARKS
 
 _MOST_RECENT_BYTES = 8 << 20
 _MOST_EARLIER_BYTES = 2 << 20  # of lines, and as much again of tables
 _SMALL_CHUNK_BYTES = 1 << 15
 _LONGEST_LINE = 8192
 # Each mark follows one of its bytes, such as a capital: a single byte is far quicker to look for.
-_LINE_MARKS = [(max(mark, key=str.isupper).encode(), mark.encode()) for mark in _MARKS]
+_LINE_MARKS = [(max(mark, key=str.isupper).encode(), mark.encode()) for mark in FIGURE_MARKS]
 _TABLE_MARKS = [(b"|", b" t/s |"), (b"|", "±".encode()), (b"_", b"avg_ts")]  # llama-bench's
 
 
