@@ -17,7 +17,7 @@ from perfkit.perf.probe import probe
 from perfkit.record.machine import Counting, Software
 from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.privacy.stand_ins import STAND_IN
-from perfkit.record.reproduce import command_line
+from perfkit.record.reproduce import asked_case, command_line
 from perfkit.record.run import Built, Record
 from perfkit.record.scrub import local_identity, unfilled
 from perfkit.record.storage import run_name
@@ -47,12 +47,8 @@ class Headers:
         return self._probed[prepared.case.cpus]
 
     def header(self, prepared: Prepared, key: str) -> Header:
-        case, method, interpreter, source = (
-            prepared.case,
-            self._plan.method,
-            prepared.interpreter,
-            prepared.source,
-        )
+        case, method, interpreter = prepared.case, self._plan.method, prepared.interpreter
+        built = _before_building(prepared)
         counting = self.probed(prepared)[1]
         started = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         path = Secrets(case, relayed=True).paths(case.command[0] if case.command else case.workload)
@@ -65,7 +61,7 @@ class Headers:
             status="interrupted",
             case=case,
             method=method,
-            reproduce=command_line(case, method),
+            reproduce=command_line(asked_case(case, built), method),
             key=key,
             machine=dataclasses.replace(
                 self.machine,
@@ -79,6 +75,13 @@ class Headers:
                 environment=prepared.steering_variables(),
                 surroundings=prepared.surroundings,
             ),
-            built=Built(source.origin, source.digest) if source else Built("command", unit=""),
+            built=built,
         )
         return Header(record, self._identity, owner_of(os.getpid()), self._plan.resume, self._plan.relayed)
+
+
+def _before_building(prepared: Prepared) -> Built:
+    if (source := prepared.source) is None:
+        return Built("command", unit="")
+    asked = prepared.case.batch_size if source.batch_size_given else 0
+    return Built(source.origin, source.digest, asked_batch_size=asked if source.kind == "script" else None)

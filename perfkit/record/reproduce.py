@@ -8,8 +8,16 @@ from typing import Any
 from perfkit.record.case import Case, Method
 from perfkit.record.extras import EXTRAS, OPERATORS
 from perfkit.record.privacy.stand_ins import STAND_IN
+from perfkit.record.run import Built
 from perfkit.settings.kinds import flag_of
 from perfkit.settings.table import SHARED
+
+
+def asked_case(case: Case, built: Built) -> Case:
+    """A script's batch is read from its inputs in another way once --bs is given, so none may be added."""
+    if built.asked_batch_size is None:
+        return case
+    return dataclasses.replace(case, batch_size=built.asked_batch_size or None)
 
 
 def command_line(case: Case, method: Method) -> str:

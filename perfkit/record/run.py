@@ -99,6 +99,7 @@ class Built:
     items_per_step: float = 1
     input_size: str = ""
     parameters: int | None = None
+    asked_batch_size: int | None = None  # a script's --bs, or 0 for none; the case has the batch that it ran
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import shlex
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from perfkit.record.case import Case, Method
@@ -12,11 +12,11 @@ from perfkit.record.extras import EXTRAS
 from perfkit.record.outside import Holds
 from perfkit.record.privacy.names import Identity, Names, local_identity, own_words
 from perfkit.record.privacy.secrets import Secrets
-from perfkit.record.privacy.stand_ins import SEALED, STAND_IN, seal
-from perfkit.record.reproduce import command_line, shell_line
+from perfkit.record.privacy.stand_ins import SEALED, STAND_IN, draft_for, seal, seal_drafts
+from perfkit.record.reproduce import asked_case, command_line, shell_line
 from perfkit.record.run import Extra, Failure, Record
 
-__all__ = ["Identity", "Scrubber", "local_identity", "scrub", "unfilled", "without_secrets"]
+__all__ = ["Identity", "Scrubber", "as_published", "local_identity", "scrub", "unfilled", "without_secrets"]
 
 T = TypeVar("T")
 _MOST_ROUNDS = 5  # taking one secret out, with its quotes, may bring another to light
@@ -26,9 +26,24 @@ def scrub(record: Record, identity: Identity) -> Record:
     return Scrubber(record, identity).record(record)
 
 
-def without_secrets(case: Case) -> Case:
+def without_secrets(case: Case, *, relayed: bool = False) -> Case:
     """For showing a case that has no record yet."""
-    return scrub(Record("", "", "", "ok", case), Identity((), (), ())).case
+    blank = Record("", "", "", "ok", case)
+    return Scrubber(blank, Identity((), (), ()), Secrets(case, relayed=relayed)).record(blank).case
+
+
+def as_published(settings: str | None, records: Iterable[Record]) -> str | None:
+    """Such as `SORT_KEY=length,threads=2`, with a stand-in for each value that these records hide."""
+    hidden = {value for record in records for value in record.case.env.values() if SEALED.fullmatch(value)}
+    if not settings or not hidden:
+        return settings
+
+    def published(setting: str) -> str:
+        name, equals, value = setting.partition("=")
+        stand_in = seal_drafts(draft_for(value if equals else name.strip()))
+        return setting if stand_in not in hidden else f"{name}={stand_in}" if equals else stand_in
+
+    return ",".join(map(published, settings.split(",")))
 
 
 class Scrubber:
@@ -45,7 +60,7 @@ class Scrubber:
         rest = self.part(Record, dataclasses.replace(record, extras={}))
         reproduce, key = rest.reproduce, record.key
         if reproduce and (case, method) != (record.case, record.method):
-            reproduce = command_line(case, method)
+            reproduce = command_line(asked_case(case, record.built), method)
         # The plain key is a hash of the hidden values, by which a guess could be tested.
         if key and SEALED.search(repr(case)) and not SEALED.search(repr(record.case)):
             key = seal(key)

@@ -108,9 +108,11 @@ def as_in_reference(case: Case, path: str, name: str, settings: Settings) -> Cas
             f"{name} is a reference for a batch of {origin.batch_size}, not {case.batch_size}. "
             "Leave out --bs, or save another."
         )
+    # A script is given a batch of 1 anyway, and naming it would say that its inputs have that size.
+    is_default = origin.batch_size == 1 and parse_workload(case.workload).kind == "script"
     return dataclasses.replace(
         case,
-        batch_size=case.batch_size or (None if case.input_shape else origin.batch_size or None),
+        batch_size=case.batch_size or (None if case.input_shape or is_default else origin.batch_size or None),
         input_shape=case.input_shape or tuple(origin.input_shape),
         pretrained=case.pretrained or origin.pretrained,
     )

@@ -18,7 +18,7 @@ from perfkit.measure.progress import Observer
 from perfkit.record.case import Case
 from perfkit.record.codec import decode, encode
 from perfkit.record.privacy.stand_ins import published_forms
-from perfkit.record.reproduce import command_line
+from perfkit.record.reproduce import asked_case, command_line
 from perfkit.record.run import Record
 from perfkit.record.scrub import local_identity, scrub
 from perfkit.remote.messages import OutputFile
@@ -138,9 +138,8 @@ class Translation:
             case = dataclasses.replace(
                 record.case, workload=typed.workload, data=typed.data, options=typed.options
             )
-            record = dataclasses.replace(
-                record, case=case, method=method, key=key, reproduce=command_line(case, method)
-            )
+            line = command_line(asked_case(case, record.built), method)
+            record = dataclasses.replace(record, case=case, method=method, key=key, reproduce=line)
         return scrub(decode(Record, _each_text(encode(record), self.text_here)), local_identity())
 
     def text_here(self, text: str) -> str:
