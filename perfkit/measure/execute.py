@@ -24,8 +24,10 @@ from perfkit.measure.replay import last_failure, replay
 from perfkit.measure.stop import Stop
 from perfkit.measure.sweeps.combinations import prepare_all
 from perfkit.measure.sweeps.resume import Earlier
+from perfkit.record.privacy.stand_ins import STAND_IN
 from perfkit.record.reproduce import flag_words
 from perfkit.record.run import Record
+from perfkit.record.scrub import without_secrets
 from perfkit.record.storage import point_latest, prepare_folder, save_record
 from perfkit.settings.table import CASE_SETTINGS
 
@@ -199,9 +201,10 @@ class _Execution:
         varying = [
             name for name in CASE_SETTINGS if any(getattr(c, name) != getattr(case, name) for c in siblings)
         ]
-        return " ".join(
-            [case.workload, *(word for name in varying for word in flag_words(name, getattr(case, name)))]
-        )
+        shown = without_secrets(case, relayed=self._plan.relayed)
+        flags = (word for name in varying for word in flag_words(name, getattr(shown, name)))
+        title = " ".join([shown.workload, *flags])
+        return STAND_IN.sub("SECRET", title) if self._plan.relayed else title  # a draft is a plain hash
 
     def _show(self, title: str, phase: str, left_s: float | None, process_s: float) -> None:
         repeat = self._plan.method.repeat

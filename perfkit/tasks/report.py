@@ -10,6 +10,7 @@ from perfkit.measure.progress import Observer
 from perfkit.measure.recover import recover
 from perfkit.record.reading import OVERVIEW, RECORD_SUFFIXES
 from perfkit.record.run import Record
+from perfkit.record.scrub import as_published
 from perfkit.record.storage import file_stem, point_latest, prepare_folder, save_record
 from perfkit.render.document import Document
 from perfkit.render.formats import TERMINAL, format_named
@@ -33,7 +34,7 @@ def report(paths: list[str], settings: ReportSettings, observer: Observer) -> Re
         raise PerfkitError(f"There is no {out} folder here. Name a record, a report or perf's output.")
     if len(paths) == 1 and os.path.isdir(paths[0]) and not settings.out and os.access(paths[0], os.W_OK):
         out = Path(paths[0])  # a folder's report belongs with its records
-    document = document_of(records, settings.baseline)
+    document = document_of(records, as_published(settings.baseline, records))
     if not (to_terminal or settings.out):
         return Result(document, records=records)
     try:

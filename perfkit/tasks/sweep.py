@@ -10,7 +10,7 @@ from perfkit.measure.progress import Observer
 from perfkit.measure.sweeps.axes import Axes
 from perfkit.measure.sweeps.plan import make_sweep
 from perfkit.measure.sweeps.preview import Planned, preview
-from perfkit.record.scrub import without_secrets
+from perfkit.record.scrub import as_published, without_secrets
 from perfkit.render.overview import overview
 from perfkit.render.sweep_plan import Step, sweep_plan
 from perfkit.settings.commands import SweepSettings
@@ -39,7 +39,8 @@ def sweep(workloads: Sequence[Workload], axes: Axes, settings: SweepSettings, ob
     if any(record.status in ("failed", "skipped") for record in measured.records):
         warnings.append("Some cases were not measured. Once the cause is mended, add --retry-failed.")
     try:
-        document = overview(measured.records, made.baseline) if measured.records else None
+        baseline = as_published(made.baseline, measured.records)
+        document = overview(measured.records, baseline) if measured.records else None
     except PerfkitError as error:  # the names of other machines are known only now
         warnings.append(f"{error} The table takes its default baseline instead.")
         document = overview(measured.records)

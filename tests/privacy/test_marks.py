@@ -37,8 +37,6 @@ NEVER_SCRUBBED = {
     "Export": "format",
     "Call": "name text",
     "OperatorCheck": "problem against",
-    "Hazards": "changed_inputs",
-    "Denormals": "name",
     "LoopCount": "event",
     "TorchKernels": "tried wrong",
 }
