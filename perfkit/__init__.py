@@ -6,12 +6,13 @@ from perfkit._version import VERSION as __version__
 from perfkit.errors import PerfkitError
 
 if TYPE_CHECKING:
-    from perfkit._api import Runs, check, compare, doctor, load, ops, profile, read_perf_stat, stat, sweep
+    from perfkit._api import Runs, ab, check, compare, doctor, load, ops, profile, read_perf_stat, stat, sweep
 
 __all__ = [
     "PerfkitError",
     "Runs",
     "__version__",
+    "ab",
     "check",
     "compare",
     "doctor",

@@ -16,6 +16,7 @@ from perfkit.record.run import Record
 from perfkit.settings import commands
 from perfkit.settings.ops import OpsSettings
 from perfkit.settings.table import CASE_SETTINGS, Settings, canonical
+from perfkit.tasks.ab.task import ab as ab_task
 from perfkit.tasks.check import check as check_task
 from perfkit.tasks.compare import compare as compare_task
 from perfkit.tasks.doctor import doctor as doctor_task
@@ -28,7 +29,19 @@ from perfkit.tasks.sweep import sweep as sweep_task
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Runs", "check", "compare", "doctor", "load", "ops", "profile", "read_perf_stat", "stat", "sweep"]
+__all__ = [
+    "Runs",
+    "ab",
+    "check",
+    "compare",
+    "doctor",
+    "load",
+    "ops",
+    "profile",
+    "read_perf_stat",
+    "stat",
+    "sweep",
+]
 
 S = TypeVar("S", bound=Settings)
 _Side = Runs | PathLike | Sequence[PathLike]
@@ -84,6 +97,11 @@ def doctor(**options: Any) -> Runs:
     return _runs(doctor_task(_settings(commands.DoctorSettings, options), _Relay()))
 
 
+def ab(*workloads: PathLike | Sequence[str], **options: Any) -> Runs:
+    """Measure the sides `a` and `b`, each a dict or a string of options, until their verdict is settled."""
+    return _runs(ab_task([*map(_workload, workloads)], _settings(commands.AbSettings, options), _Relay()))
+
+
 def load(*paths: PathLike, decimal: str | None = None) -> Runs:
     """Read records, reports, folders of them, or perf's own output. Each run appears once."""
     if not paths:
@@ -91,9 +109,9 @@ def load(*paths: PathLike, decimal: str | None = None) -> Runs:
     return Runs(load_records(paths, decimal=decimal, warn=_warn))
 
 
-def compare(a: _Side, b: _Side, *, equivalence_pct: float = 2.0) -> "pd.DataFrame":
-    """For each pair of cases: b's latency over a's, its 95% interval, and a verdict."""
-    settings = commands.CompareSettings(equivalence=float(equivalence_pct))
+def compare(a: _Side, b: _Side, *, equivalence_pct: float = 2.0, metric: str = "time") -> "pd.DataFrame":
+    """For each pair of cases: b's figure over a's, its interval, and a verdict."""
+    settings = commands.CompareSettings(equivalence=float(equivalence_pct), metric=metric)
     return _frame(compare_task(_records(a), _records(b), settings))
 
 

@@ -1,19 +1,15 @@
-"""What moved between two sides: phases, counters and operators."""
+"""What moved between two sides: phases and counters."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from perfkit.analysis.counts import totals
 from perfkit.analysis.intervals import Estimate, centre, estimate
 from perfkit.analysis.metrics import metrics_of, phase_seconds
-from perfkit.analysis.operators import operator_rows
 from perfkit.analysis.pools import Pool
-from perfkit.record.events import split_name
-from perfkit.record.run import TTFB_PHASES, Record
-
-_LEAST_OPERATOR_SHARE = 0.01  # of the longer step; a smaller move explains nothing
+from perfkit.record.events import FULL_PCT, split_name
+from perfkit.record.run import TTFB_PHASES
 
 
 @dataclass(frozen=True)
@@ -46,20 +42,6 @@ def counter_changes(a: Pool, b: Pool) -> list[Change]:
     ]
 
 
-def operator_changes(a: Pool, b: Pool) -> list[Change]:
-    """Seconds per step, the largest move first. An operator that a profiled side never called took none."""
-    ours, theirs = _operator_seconds(a), _operator_seconds(b)
-    if not (ours and theirs):
-        return []
-    least_s = _LEAST_OPERATOR_SHARE * max(sum(ours.values()), sum(theirs.values()))
-    moves = {name: abs(theirs.get(name, 0) - ours.get(name, 0)) for name in ours | theirs}
-    return [
-        _change(name, [ours[name]] if name in ours else [], [theirs[name]] if name in theirs else [], "s")
-        for name in sorted(moves, key=lambda name: -moves[name])
-        if moves[name] >= least_s
-    ]
-
-
 def _change(name: str, a: Sequence[float], b: Sequence[float], unit: str) -> Change:
     ours, theirs = centre(a), centre(b)
     if all(value > 0 for value in (*a, *b)):
@@ -67,19 +49,9 @@ def _change(name: str, a: Sequence[float], b: Sequence[float], unit: str) -> Cha
     return Change(name, ours, theirs, unit, Estimate(theirs / ours if ours and theirs is not None else None))
 
 
-def _one_by_one(pool: Pool) -> list[Record]:
-    """A record for each process, as the process is the unit of evidence."""
-    return [
-        replace(record, processes=(process,))
-        for record in pool.measured
-        for process in record.processes
-        if not process.failure
-    ]
-
-
 def _phase_figures(pool: Pool) -> dict[str, list[float]]:
     figures = defaultdict(list)
-    for record in _one_by_one(pool):
+    for record in pool.processes:
         metrics = metrics_of(record)
         values = {name: phase_seconds(record, name) for name in TTFB_PHASES}
         values |= {
@@ -96,22 +68,16 @@ def _phase_figures(pool: Pool) -> dict[str, list[float]]:
 def _counts(pool: Pool) -> tuple[dict[tuple[str, str], list[float]], dict[str, str]]:
     values, units = defaultdict(list), {}
     is_whole = pool.kind in ("command", "import")
-    for record in _one_by_one(pool):
+    for record in pool.processes:
         for event, total in totals(record, "total" if is_whole else "steady").items():
             value = total.value if is_whole else total.per_step
-            if total.status == "counted" and value is not None and split_name(event).base != "duration_time":
+            whole = total.running_pct is None or total.running_pct >= FULL_PCT
+            if (
+                total.status == "counted"
+                and whole
+                and value is not None
+                and split_name(event).base != "duration_time"
+            ):
                 values[event, total.privilege].append(value)
                 units[event] = total.unit
     return values, units
-
-
-def _operator_seconds(pool: Pool) -> dict[str, float]:
-    profiles = []
-    for record in pool.measured:
-        seconds: dict[str, float] = defaultdict(float)
-        for row in operator_rows(record):
-            seconds[row["operator"]] += row["seconds"]
-        if seconds:
-            profiles.append(seconds)
-    names = dict.fromkeys(name for profile in profiles for name in profile)
-    return {name: statistics.median(profile.get(name, 0) for profile in profiles) for name in names}

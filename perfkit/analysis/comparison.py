@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfkit.analysis.differences import differences
-from perfkit.analysis.fingerprint import outputs_differ
-from perfkit.analysis.intervals import Estimate, Verdict, centre, estimate
+from perfkit.analysis.emulation import is_emulated
+from perfkit.analysis.evidence import INSTRUCTIONS, PEAK_MEMORY, TIME, metric_named
+from perfkit.analysis.fingerprint import Outputs, outputs_of
+from perfkit.analysis.judgement import Judgement, Standard, judge
 from perfkit.analysis.pools import Pool, newest, pools_of
 from perfkit.analysis.traits import CODE, DIGEST, TORCH_BUILD, UNTIMED, label, varying
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 
 _PAIRED_BY = ("workload", "kind", "test", "batch_size")
+_USUAL = (TIME, INSTRUCTIONS, "cycles", PEAK_MEMORY)
 _Key = tuple[str | None, ...]
 
 
@@ -24,21 +27,37 @@ class Pair:
     a: Pool
     b: Pool
     title: str
-    estimate: Estimate
-    verdict: Verdict
+    metric: str  # the one that leads
+    standard: Standard
+    checked: Outputs | None = None  # by `check`, which sees more than the runs' own samples
+
+    def judged(self, metric: str) -> Judgement:
+        return judge(self.a, self.b, metric, self.standard)
 
     @functools.cached_property
-    def output_difference(self) -> str | None:
-        return outputs_differ(self.a.record, self.b.record)
+    def lead(self) -> Judgement:
+        return self.judged(self.metric)
+
+    @functools.cached_property
+    def beside(self) -> list[Judgement]:
+        """The usual metrics other than the leading one, where both sides have them."""
+        others = (self.judged(metric) for metric in _USUAL if metric != self.metric)
+        return [judged for judged in others if None not in judged.values]
+
+    @functools.cached_property
+    def outputs(self) -> Outputs:
+        sampled = outputs_of(self.a.record, self.b.record)
+        use_check = self.checked and (self.checked.state != "unchecked" or sampled.state == "unchecked")
+        return self.checked if self.checked and use_check else sampled
+
+    @property
+    def emulated(self) -> bool:
+        return is_emulated(self.a.record) or is_emulated(self.b.record)
 
     @property
     def broke(self) -> bool:
         """A was measured, and B's latest run failed or could not be made."""
         return bool(self.a.measured) and self.b.records[-1].status in ("failed", "skipped")
-
-    def slower_by_more_than(self, pct: float) -> bool:
-        low, ratio = self.estimate.low, self.estimate.ratio
-        return low is not None and ratio is not None and low > 1 and ratio > 1 + pct / 100
 
 
 @dataclass(frozen=True)
@@ -48,10 +67,17 @@ class Comparison:
     only_b: tuple[Pool, ...]
     replaced: tuple[Pool, ...]  # by a later run of the same side, with another workload or torch build
     shared_runs: int  # that both sides held
-    equivalence_pct: float
+    standard: Standard
 
 
-def compare(a: Sequence[Record], b: Sequence[Record], *, equivalence_pct: float = 2.0) -> Comparison:
+def compare(
+    a: Sequence[Record],
+    b: Sequence[Record],
+    *,
+    equivalence_pct: float = 2.0,
+    metric: str = TIME,
+    coverage: float = Standard.coverage,
+) -> Comparison:
     if not (math.isfinite(equivalence_pct) and 0 <= equivalence_pct < 100):
         raise PerfkitError(
             f"--equivalence must be a percentage from 0 to under 100, not {equivalence_pct:g}."
@@ -65,10 +91,11 @@ def compare(a: Sequence[Record], b: Sequence[Record], *, equivalence_pct: float 
             f"No case of A ({_some(a_pools)}) has the workload, test and batch size of one of B "
             f"({_some(b_pools)}). To compare unlike cases, give one record a side."
         )
-    pairs = []
-    for (ours, theirs), title in zip(matched, _titles(matched), strict=True):
-        found = estimate(ours.latencies_s, theirs.latencies_s)
-        pairs.append(Pair(ours, theirs, title, found, found.verdict(equivalence_pct)))
+    standard, metric = Standard(equivalence_pct, coverage), metric_named(metric, [*a_pools, *b_pools])
+    pairs = [
+        Pair(*couple, title, metric, standard)
+        for couple, title in zip(matched, _titles(matched), strict=True)
+    ]
     used = {id(pool) for couple in matched for pool in couple}
     return Comparison(
         tuple(pairs),
@@ -76,7 +103,7 @@ def compare(a: Sequence[Record], b: Sequence[Record], *, equivalence_pct: float 
         only_b=tuple(pool for pool in b_pools if id(pool) not in used),
         replaced=(*a_replaced, *b_replaced),
         shared_runs=len(shared),
-        equivalence_pct=equivalence_pct,
+        standard=standard,
     )
 
 
@@ -88,27 +115,44 @@ def comparison_rows(
 
 
 def row_of(pair: Pair) -> dict[str, Any]:
-    case = pair.a.record.case
+    case, lead, time = pair.a.record.case, pair.lead, pair.judged(TIME)
     row = {
         "case": pair.title,
         "workload": case.workload,
         "test": case.test,
         "batch_size": case.batch_size,
-        "ratio": pair.estimate.ratio,
-        "low": pair.estimate.low,
-        "high": pair.estimate.high,
-        "verdict": pair.verdict,
+        "ratio": lead.estimate.ratio,
+        "low": lead.estimate.low,
+        "high": lead.estimate.high,
+        "verdict": lead.verdict,
     }
-    for side, pool in (("a", pair.a), ("b", pair.b)):
+    for side, pool, seconds in zip("ab", (pair.a, pair.b), time.values, strict=True):
         row |= {
-            f"latency_{side}_s": centre(pool.latencies_s),
+            f"latency_{side}_s": seconds,
             f"processes_{side}": len(pool.latencies_s),
             f"status_{side}": pool.status,
             f"host_{side}": pool.record.machine.host,
             f"doubts_{side}": ", ".join(pool.doubts),
         }
     differs = "; ".join(f"{what}: {a} -> {b}" for what, a, b in differences(pair.a, pair.b))
-    return row | {"differences": differs, "outputs_differ": pair.output_difference}
+    outputs = pair.outputs
+    row |= {
+        "differences": differs,
+        "outputs_differ": outputs.sentence if outputs.state == "differ" else None,
+        "metric": lead.metric,
+        "outputs": outputs.state,
+        "largest_error": outputs.error,
+        **dict(zip(("value_a", "value_b"), lead.values, strict=True)),
+        "unit": lead.a.unit or None,
+        "change": lead.change,
+        "floor": lead.floor,
+        "by_means": lead.by_means,
+        "obstacle": lead.obstacle or None,
+    }
+    for judged in pair.beside:
+        name = judged.metric.replace("-", "_")
+        row |= {f"{name}_ratio": judged.estimate.ratio, f"{name}_verdict": judged.verdict}
+    return row
 
 
 def _side(name: str, records: Sequence[Record], shared: set[str]) -> tuple[list[Pool], list[Pool]]:

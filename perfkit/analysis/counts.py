@@ -55,12 +55,19 @@ def totals(record: Record, phase_name: str) -> dict[str, Total]:
     return {event: _merge(seen[event]) for event in sorted(seen, key=lambda e: order.get(e, len(order)))}
 
 
+def total_of(record: Record, phase_name: str, event: str) -> Total | None:
+    """Under whichever spelling it was asked for. A bare name also finds one with a modifier or a PMU."""
+    found, wanted = totals(record, phase_name), split_name(event)
+    alike = [name for name in found if split_name(name) == wanted]
+    if not alike and wanted == split_name(wanted.base):
+        alike = [name for name in found if split_name(name).base == wanted.base]
+    return found[event] if event in found else next((found[name] for name in alike), None)
+
+
 def per_step(record: Record, event: str) -> float | None:
-    """A sound steady count, under whichever spelling it was asked for."""
-    for name, total in totals(record, "steady").items():
-        if event in (name, split_name(name).base) and total.status == "counted":
-            return total.per_step
-    return None
+    """A sound steady count."""
+    total = total_of(record, "steady", event)
+    return total.per_step if total and total.status == "counted" else None
 
 
 def cpus_used(record: Record, phase_name: str | None = None) -> float | None:

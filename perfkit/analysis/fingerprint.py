@@ -1,6 +1,8 @@
 """Whether two runs gave different outputs for the same weights and inputs."""
 
 import math
+from dataclasses import dataclass
+from typing import Literal
 
 from perfkit.analysis.units import figure, percent
 from perfkit.record.check import Fingerprint, Output
@@ -9,25 +11,52 @@ from perfkit.record.run import Record
 from perfkit.worker.names import parse_workload
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """What is known of two sides' answers."""
+
+    state: Literal["agree", "differ", "unchecked"]
+    sentence: str
+    error: float | None = None  # the largest, over the RMS
+
+
 def outputs_differ(a: Record, b: Record) -> str | None:
     """A sentence with the size of the difference. None when they agree, or nothing says that they should."""
+    outputs = outputs_of(a, b)
+    return outputs.sentence if outputs.state == "differ" else None
+
+
+def outputs_of(a: Record, b: Record) -> Outputs:
     first, second = FINGERPRINT.of(a), FINGERPRINT.of(b)
-    if first is None or second is None or not (sameness := _sameness(a, b, first, second)):
-        return None
+    if first is None or second is None:
+        return unchecked("only an eval step that returns tensors leaves a sample of them")
+    if not (sameness := _sameness(a, b, first, second)):
+        return unchecked("nothing shows that both sides had the same weights and inputs")
     if [output.shape for output in first.outputs] != [output.shape for output in second.outputs]:
-        return None  # a mode may drop or reorder outputs, so they cannot be paired
+        return unchecked("their shapes differ")  # a mode may drop or reorder outputs
     pairs = list(zip(first.outputs, second.outputs, strict=True))
     if any(_gaps(ours) != _gaps(theirs) for ours, theirs in pairs):
-        return f"With {sameness}, the outputs have NaN or Inf in one run where the other has numbers."
+        return Outputs(
+            "differ", f"With {sameness}, the outputs have NaN or Inf in one run where the other has numbers."
+        )
     error = max((_error(ours, theirs) for ours, theirs in pairs), default=0.0)
     tolerance = max(first.tolerance, second.tolerance)
     if error <= tolerance:
-        return None
+        return Outputs(
+            "agree",
+            f"The outputs agree: in a sample of them, the largest error is {error:.2g} of their RMS.",
+            error,
+        )
     size = percent(error) + " of" if error < 10 else figure(error) + " times"
-    return (
+    sentence = (
         f"With {sameness}, the outputs differ by up to {size} their RMS; "
         f"rounding explains at most {tolerance * 100:g}%."
     )
+    return Outputs("differ", sentence, error)
+
+
+def unchecked(reason: str) -> Outputs:
+    return Outputs("unchecked", f"The outputs were not checked: {reason.rstrip('.')}.")
 
 
 def _sameness(a: Record, b: Record, first: Fingerprint, second: Fingerprint) -> str:

@@ -1,4 +1,4 @@
-"""The ratio of two latencies, with Welch's 95% interval on the logs of per-process medians."""
+"""The ratio of two sides' medians, with Welch's interval on the logs of their processes' figures."""
 
 import functools
 import math
@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from perfkit.analysis.steps import median
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 
@@ -16,7 +18,7 @@ _SLICES = 200  # of Simpson's rule, which then gives t to six digits
 
 @dataclass(frozen=True)
 class Estimate:
-    """b's latency over a's. There is no interval with too few processes, and no ratio with none."""
+    """b's figure over a's. There is no interval with too few processes, and no ratio with none."""
 
     ratio: float | None = None
     low: float | None = None
@@ -31,22 +33,24 @@ class Estimate:
 
 
 def centre(values: Sequence[float]) -> float | None:
-    """A side's figure, such that b's over a's is the ratio. Counts may hold a 0, which has no logarithm."""
-    if not values:
-        return None
-    return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
+    """A side's figure, such that b's over a's is the ratio. A run's report and the table show it too."""
+    return median(values)
 
 
-def estimate(a_s: Sequence[float], b_s: Sequence[float]) -> Estimate:
-    """Each argument holds one median step for each process."""
+def estimate(a_s: Sequence[float], b_s: Sequence[float], coverage: float = _COVERAGE) -> Estimate:
+    """Each side holds one positive figure for each process."""
     if not (a_s and b_s):
         return Estimate()
     a, b = _logs(a_s), _logs(b_s)
     shift = statistics.fmean(b) - statistics.fmean(a)
+    ratio = (centre(b_s) or 0) / (centre(a_s) or 1)
     if min(len(a), len(b)) < LEAST_PROCESSES:
-        return Estimate(math.exp(shift))
-    margin = _margin(statistics.variance(a), len(a), statistics.variance(b), len(b))
-    return Estimate(math.exp(shift), math.exp(shift - margin), math.exp(min(shift + margin, 700)))
+        return Estimate(ratio)
+    margin = _margin(statistics.variance(a), len(a), statistics.variance(b), len(b), coverage)
+    # A few odd processes can pull the interval away from the medians, which it must still hold.
+    return Estimate(
+        ratio, min(ratio, math.exp(shift - margin)), max(ratio, math.exp(min(shift + margin, 700)))
+    )
 
 
 def processes_to_decide(a_s: Sequence[float], b_s: Sequence[float], equivalence_pct: float) -> int | None:
@@ -65,8 +69,8 @@ def processes_to_decide(a_s: Sequence[float], b_s: Sequence[float], equivalence_
 
 
 @functools.cache
-def critical_t(freedom: float) -> float:
-    """The t that leaves 2.5% of Student's distribution above it, for one degree of freedom or more."""
+def critical_t(freedom: float, coverage: float = _COVERAGE) -> float:
+    """±t covers this share of Student's distribution, 95% or more, for one degree of freedom or more."""
     # With t = sqrt(freedom) × tan(angle), the density is a power of cos(angle) on a finite range.
     scale = 2 * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)
 
@@ -80,7 +84,7 @@ def critical_t(freedom: float) -> float:
 
     # The normal's 1.96 is below every t, and from below Newton's method cannot overshoot a concave curve.
     angle = math.atan(1.95 / math.sqrt(freedom))
-    while (step := (_COVERAGE - covered(angle)) / density(angle)) > 1e-10 * angle:
+    while (step := (coverage - covered(angle)) / density(angle)) > 1e-10 * angle:
         angle += step
     return math.sqrt(freedom) * math.tan(angle)
 
@@ -89,9 +93,11 @@ def _logs(seconds: Sequence[float]) -> list[float]:
     return [math.log(value) for value in seconds]
 
 
-def _margin(a_variance: float, a_count: int, b_variance: float, b_count: int) -> float:
+def _margin(
+    a_variance: float, a_count: int, b_variance: float, b_count: int, coverage: float = _COVERAGE
+) -> float:
     a_part, b_part = a_variance / a_count, b_variance / b_count
     if not (total := a_part + b_part):
         return 0.0
     freedom = 1 / ((a_part / total) ** 2 / (a_count - 1) + (b_part / total) ** 2 / (b_count - 1))
-    return critical_t(round(freedom, 2)) * math.sqrt(total)
+    return critical_t(round(freedom, 2), coverage) * math.sqrt(total)

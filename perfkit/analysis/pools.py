@@ -62,7 +62,9 @@ class Pool:
 
     @functools.cached_property
     def doubts(self) -> list[str]:
-        return [] if self.kind in UNTIMED else disturbances_of(self.measured)
+        if self.kind in UNTIMED:
+            return []
+        return disturbances_of(self.measured) + (["runs that disagree"] if self.disagreement else [])
 
     @property
     def latency_s(self) -> float | None:

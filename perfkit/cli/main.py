@@ -19,6 +19,7 @@ COMMANDS = (
     "profile",
     "report",
     "compare",
+    "ab",
     "sweep",
     "ops",
     "check",

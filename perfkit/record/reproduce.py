@@ -12,6 +12,8 @@ from perfkit.record.run import Built
 from perfkit.settings.kinds import flag_of
 from perfkit.settings.table import SHARED
 
+FILL_IN = "  # replace each SECRET-... with its real value"
+
 
 def asked_case(case: Case, built: Built) -> Case:
     """A script's batch is read from its inputs in another way once --bs is given, so none may be added."""
@@ -38,7 +40,7 @@ def command_line(case: Case, method: Method) -> str:
         lacks_operators = verb == "stat" and OPERATORS.name not in method.extras
         words = [verb, case.workload, *flags, *(["--no-operators"] if lacks_operators else [])]
     line = shell_line(["perfkit", *words])
-    return line + ("  # replace each SECRET-... with its real value" if STAND_IN.search(line) else "")
+    return line + (FILL_IN if STAND_IN.search(line) else "")
 
 
 def shell_line(words: Iterable[str]) -> str:

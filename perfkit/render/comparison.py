@@ -1,65 +1,72 @@
 """The report of `perfkit compare`: verdicts, what else differs, and what moved."""
 
-import dataclasses
-import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from perfkit.analysis.comparison import Comparison, Pair, row_of
 from perfkit.analysis.differences import differences
-from perfkit.analysis.intervals import LEAST_PROCESSES, Estimate, centre, processes_to_decide
-from perfkit.analysis.pools import Pool
+from perfkit.analysis.emulation import NOT_THE_HARDWARES
 from perfkit.analysis.traits import label, varying
-from perfkit.analysis.units import MISSING, counted, duration, listed
-from perfkit.record.reproduce import command_line
-from perfkit.render.document import Block, Cell, Code, Document, Facts, Paragraph, Section, Table, Tone
-from perfkit.render.moved import moved_sections, ratio_text
+from perfkit.analysis.units import MISSING, counted
+from perfkit.render.amounts import TONES, interval_text, noun, ratio_text, verdict_word
+from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, Section, Table
+from perfkit.render.explanation import explanation_sections
+from perfkit.render.measure_again import Unpublished, to_decide
+from perfkit.render.moved import moved_sections
+from perfkit.render.verdict import conflicts, figure_of, tone_for, verdict_blocks, word_for
 
-_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "equivalent": "", "inconclusive": "muted"}
 _MOST_EXPLAINED = 3  # in the terminal; HTML explains every pair
-_MOST_COMMANDS = 2
 
 
-def comparison_document(comparison: Comparison, a_name: str = "A", b_name: str = "B") -> Document:
+def comparison_document(
+    comparison: Comparison,
+    a_name: str = "A",
+    b_name: str = "B",
+    *,
+    here: Unpublished | None = None,
+    advise: bool = True,
+) -> Document:
+    """With `advise`, it gives the commands that would settle an inconclusive verdict."""
     pairs = comparison.pairs
-    sections = _one_pair(pairs[0], comparison) if len(pairs) == 1 else _many_pairs(comparison)
+    advice = to_decide(pairs, here or Unpublished()) if advise else []
+    sections = _one_pair(pairs[0], advice) if len(pairs) == 1 else _many_pairs(pairs, advice)
+    warning = [Section("", [Paragraph(NOT_THE_HARDWARES)])] if any(pair.emulated for pair in pairs) else []
     return Document(
         pairs[0].title if len(pairs) == 1 else counted(len(pairs), "comparison"),
         f"A is {a_name}; B is {b_name}",
-        [*sections, *_left_out(comparison)],
+        [*warning, *sections, *_left_out(comparison)],
         rows=[row_of(pair) for pair in pairs],
     )
 
 
-def _one_pair(pair: Pair, comparison: Comparison) -> Iterator[Section]:
-    yield Section("Verdict", [*_verdict(pair, comparison.equivalence_pct), *_to_decide([pair], comparison)])
+def _one_pair(pair: Pair, advice: Sequence[Block]) -> Iterator[Section]:
+    yield Section("Verdict", [*verdict_blocks(pair), *advice])
+    yield from explanation_sections(pair)
     yield from _differences(differences(pair.a, pair.b))
     yield from moved_sections(pair)
 
 
-def _many_pairs(comparison: Comparison) -> Iterator[Section]:
-    pairs = comparison.pairs
+def _many_pairs(pairs: Sequence[Pair], advice: Sequence[Block]) -> Iterator[Section]:
     rows: list[list[str | Cell]] = [
         [
             Cell(pair.title, link=f"pair-{number}"),
-            _latency(pair.a),
-            _latency(pair.b),
-            ratio_text(pair.estimate.ratio),
-            _interval(pair.estimate),
-            Cell(_word(pair), "bad" if pair.output_difference or pair.broke else _TONES[pair.verdict]),
+            figure_of(pair, pair.a),
+            figure_of(pair, pair.b),
+            ratio_text(pair.lead.estimate.ratio),
+            interval_text(pair.lead.estimate),
+            Cell(word_for(pair), tone_for(pair)),
         ]
         for number, pair in enumerate(pairs, 1)
     ]
-    table = Table(["Case", "A", "B", "B/A", "95% interval", "Verdict"], rows, "lrrrrl")
-    yield Section("Verdicts", [table, Paragraph(_tally(pairs)), *_to_decide(pairs, comparison)])
-    if doubted := [
-        [pair.title, side, ", ".join(pool.doubts)]
-        for pair in pairs
-        for side, pool in (("A", pair.a), ("B", pair.b))
-        if pool.doubts
-    ]:
-        yield Section("Times in doubt", [Table(["Case", "Side", "From"], doubted, "lll", brief_rows=20)])
+    table = Table(
+        [f"Case, by {noun(pairs[0].lead).removeprefix('mean ')}", "A", "B", "B/A", "Interval", "Verdict"],
+        rows,
+        "lrrrrl",
+    )
+    yield Section("Verdicts", [table, Paragraph(_tally(pairs)), *advice])
+    yield from _beside(pairs)
+    yield from _doubts(pairs)
     each = [differences(pair.a, pair.b) for pair in pairs]
     times = Counter(difference for found in each for difference in found)
     everywhere = [difference for difference, count in times.items() if count == len(pairs)]
@@ -75,124 +82,57 @@ def _many_pairs(comparison: Comparison) -> Iterator[Section]:
     if particular:
         yield Section("What else differs, in some", [Table(["Case", "", "A", "B"], particular, "llll", 20)])
     for number, pair in enumerate(pairs, 1):
-        blocks = _verdict(pair, comparison.equivalence_pct)
-        for section in moved_sections(pair):
+        blocks = verdict_blocks(pair)
+        for section in (*explanation_sections(pair), *moved_sections(pair)):
             blocks += section.blocks
         shown = id(pair) in explained
         yield Section(pair.title, blocks, brief=shown, folded=not shown, anchor=f"pair-{number}")
 
 
+def _beside(pairs: Sequence[Pair]) -> Iterator[Section]:
+    nouns = {judged.metric: noun(judged).capitalize() for pair in pairs for judged in pair.beside}
+    rows: list[list[str | Cell]] = []
+    for pair in pairs:
+        cells = {
+            j.metric: Cell(f"{ratio_text(j.estimate.ratio)} {verdict_word(j)}", TONES[j.verdict])
+            for j in pair.beside
+        }
+        rows.append([pair.title, *(cells.get(metric, MISSING) for metric in nouns), pair.outputs.state])
+    table = Table(["Case", *nouns.values(), "Outputs"], rows, "l" * (len(nouns) + 2), brief_rows=20)
+    notes = [Paragraph(f"{pair.title}: {text}", "bad") for pair in pairs for text in conflicts(pair)]
+    if by_means := [pair.title for pair in pairs if pair.a.stalls or pair.b.stalls]:
+        notes.append(
+            Paragraph(f"Steps stall in {'; '.join(by_means)}, so there time is judged by the mean step.")
+        )
+    yield Section("Beside them, as B/A", [table, *notes])
+
+
+def _doubts(pairs: Sequence[Pair]) -> Iterator[Section]:
+    sides = [
+        (pair, side, pool) for pair in pairs for side, pool in (("A", pair.a), ("B", pair.b)) if pool.doubts
+    ]
+    rows = [[pair.title, side, ", ".join(pool.doubts)] for pair, side, pool in sides]
+    findings = [pool.disagreement for _, _, pool in sides if pool.disagreement]
+    if rows:
+        table = Table(["Case", "Side", "From"], rows, "lll", brief_rows=20)
+        yield Section("Times in doubt", [table, *([Findings(findings)] if findings else [])])
+
+
 def _importance(pair: Pair) -> float:
-    ratio = pair.estimate.ratio or 1
-    moved = max(ratio, 1 / ratio) if pair.verdict in ("faster", "slower") else 0
-    return moved + (1000 if pair.broke or pair.output_difference else 0)
+    ratios = [judged.estimate.ratio or 1 for judged in (pair.lead, *pair.beside) if judged.change]
+    moved = max((max(ratio, 1 / ratio) for ratio in ratios), default=0)
+    return moved + (1000 if pair.broke or pair.outputs.state == "differ" else 0)
 
 
 def _tally(pairs: Sequence[Pair]) -> str:
-    verdicts = ", ".join(f"{count} {word}" for word, count in Counter(map(_word, pairs)).most_common())
-    ratios = [pair.estimate.ratio for pair in pairs if pair.estimate.ratio]
+    verdicts = ", ".join(f"{count} {word}" for word, count in Counter(map(word_for, pairs)).most_common())
+    ratios = [
+        pair.lead.estimate.ratio for pair in pairs if pair.lead.estimate.ratio and not pair.lead.obstacle
+    ]
     if len(ratios) < 2:
         return f"{verdicts}."
     mean = ratio_text(statistics.geometric_mean(ratios))
     return f"{verdicts}. The geometric mean of {counted(len(ratios), 'ratio')} is {mean}."
-
-
-def _word(pair: Pair) -> str:
-    return f"{pair.verdict}, but different" if pair.output_difference else pair.verdict
-
-
-def _latency(pool: Pool) -> str:
-    if pool.measured:
-        return duration(centre(pool.latencies_s))
-    return "no time" if pool.status == "ok" else pool.status
-
-
-def _interval(found: Estimate) -> str:
-    return MISSING if found.low is None else f"{ratio_text(found.low)} to {ratio_text(found.high)}"
-
-
-def _verdict(pair: Pair, equivalence_pct: float) -> list[Block]:
-    a, b, found = pair.a, pair.b, pair.estimate
-    facts = [
-        (
-            side,
-            f"{_latency(pool)}, {counted(len(pool.latencies_s), 'process')}" if pool.measured else _why(pool),
-        )
-        for side, pool in (("A", a), ("B", b))
-    ]
-    if found.ratio is not None:
-        interval = "" if found.low is None else f", 95% interval {_interval(found)}"
-        facts.append(("Ratio B/A", ratio_text(found.ratio) + interval))
-    tone = "bad" if pair.output_difference else _TONES[pair.verdict]
-    blocks: list[Block] = [Paragraph(f"{_word(pair)}: {_meaning(pair, equivalence_pct)}", tone), Facts(facts)]
-    if pair.output_difference:
-        blocks.append(Paragraph(f"{pair.output_difference} `perfkit check` finds where they part.", "bad"))
-    blocks += [
-        Paragraph(f"{side}'s time is in doubt, from {listed(pool.doubts)}. Its own report says more.", "bad")
-        for side, pool in (("A", a), ("B", b))
-        if pool.doubts
-    ]
-    if pair.broke and b.measured:
-        blocks.append(Paragraph(f"B's latest run is left out: {_why(b)}", "bad"))
-    ours, theirs = a.record.built, b.record.built
-    if found.ratio and ours.unit == theirs.unit and 0 < ours.items_per_step != theirs.items_per_step > 0:
-        per_item = ratio_text(found.ratio * ours.items_per_step / theirs.items_per_step)
-        sizes = f"{ours.items_per_step:g} in A and {theirs.items_per_step:g} in B"
-        blocks.append(Paragraph(f"The items in a step are {sizes}. Per item, the ratio is {per_item}."))
-    return blocks
-
-
-def _why(pool: Pool) -> str:
-    record = pool.records[-1]
-    return f"{record.status}: {record.failure.message}" if record.failure else "it holds no time"
-
-
-def _meaning(pair: Pair, equivalence_pct: float) -> str:
-    ratio = pair.estimate.ratio
-    if ratio is None:
-        return "there is no ratio without a time from both sides."
-    if pair.estimate.low is None:
-        return f"a verdict needs at least {LEAST_PROCESSES} processes a side."
-    if pair.verdict == "equivalent":
-        return f"B is within ±{equivalence_pct:g}% of A."
-    if pair.verdict == "inconclusive":
-        return f"the interval holds 1, and reaches beyond ±{equivalence_pct:g}%."
-    return f"B takes {abs(ratio - 1):,.1%} {'more' if ratio > 1 else 'less'} time than A."
-
-
-def _to_decide(pairs: Sequence[Pair], comparison: Comparison) -> list[Block]:
-    undecided = [pair for pair in pairs if pair.verdict == "inconclusive" and pair.estimate.ratio]
-    if not undecided:
-        return []
-    needs = [
-        processes_to_decide(pair.a.latencies_s, pair.b.latencies_s, comparison.equivalence_pct)
-        for pair in undecided
-    ]
-    reachable = [(pair, need) for pair, need in zip(undecided, needs, strict=True) if need]
-    if not reachable:
-        advice = "Quiet the machine, pin the workload with --cpus, or widen --equivalence."
-        return [Paragraph(f"At this noise, even 100 processes a side would not decide. {advice}")]
-    lines = [
-        _measure_again(pool, need, folder)
-        for pair, need in reachable[:_MOST_COMMANDS]
-        for pool, folder in ((pair.a, "a"), (pair.b, "b"))
-    ]
-    words = "To decide, measure each side again as it was set up:"
-    if len(reachable) > _MOST_COMMANDS:
-        most = max(need for _, need in reachable)
-        words = f"To decide, run both sweeps again with -r {most}; or case by case, like these:"
-    return [Paragraph(words), Code("\n".join([*lines, "perfkit compare reports/a reports/b"]))]
-
-
-def _measure_again(pool: Pool, processes: int, folder: str) -> str:
-    case = pool.record.case
-    if case.kind == "import":
-        return f"perfkit stat --out reports/{folder} -r {processes} -- {case.workload}"
-    line = command_line(case, dataclasses.replace(pool.record.method, repeat=processes))
-    # A record holds the home folder as ~, which the shell expands only outside quotes.
-    line = re.sub(r"'(~/[\w./+-]*)'", r"\1", line)
-    head, dashes, command = line.partition(" -- ")
-    return f"{head} --out reports/{folder}{dashes}{command}"
 
 
 def _differences(
@@ -211,7 +151,7 @@ def _left_out(comparison: Comparison) -> Iterator[Section]:
         rows = [[label(pool.asked, [n for n in names if n in pool.asked]), side] for side, pool in alone]
         blocks.append(Table(["Case with no partner", "Only in"], rows, "ll", brief_rows=10))
     if replaced := sum(len(pool.records) for pool in comparison.replaced):
-        reason = "the same side has a later run of the case, with another workload or torch build"
+        reason = "the same side has a later run of the case, with another workload, torch build or code"
         blocks.append(Paragraph(f"{counted(replaced, 'older run')}: {reason}."))
     if comparison.shared_runs:
         rule = "Such a run counts only for a side that has no other."

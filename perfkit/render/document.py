@@ -19,6 +19,7 @@ class Cell:
     tone: Tone = ""
     link: str = ""  # the anchor of a section; HTML only
     bar: float | None = None  # 0 to 1, drawn behind the text; HTML only
+    lean: float | None = None  # -1 to 1, drawn as a bar to the left or the right of the middle; HTML only
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Section:
     brief: bool = True  # False keeps it out of the terminal and Markdown
     folded: bool = False  # HTML shows only its title until it is opened, or linked to
     anchor: str = ""
+    terminal: bool = True  # False keeps it out of the terminal alone
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def to_terminal(document: Document, screen: Screen) -> str:
         console.print(text(document.subtitle, "dim"))
     for section in document.sections:
         blocks = [block for block in section.blocks if _is_brief(block)]
-        if section.brief and blocks:
+        if section.brief and section.terminal and blocks:
             console.print()
             if section.title:
                 console.print(text(section.title, "bold cyan"))

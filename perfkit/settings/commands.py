@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from perfkit.settings.kinds import Group, Number, Path, Switch, Text, Words
+from perfkit.settings.kinds import Flags, Group, Number, Path, Seconds, Switch, Text, Words
 from perfkit.settings.table import (
     CASE,
     ELSEWHERE,
@@ -22,12 +22,13 @@ _UNTIMED = (*(name for name in METHOD_SETTINGS if name not in ("timeout", "label
 
 _SWEEP, _CHECK, _FILE, _CACHE = map(Group, ("The sweep", "The check", "The file", "The page cache"))
 _READING, _VERDICT, _LISTING = map(Group, ("Reading", "The verdict", "Listing"))
+_SIDES = Group("The two sides")
 _MEASURING = Group(METHOD.title)
 
 
 # fmt: off
 class StatSettings(Settings):
-    GROUPS = (CASE, MODEL, PROCESS, METHOD, _MEASURING, OUTPUT, ELSEWHERE)
+    GROUPS: ClassVar[tuple[Group, ...]] = (CASE, MODEL, PROCESS, METHOD, _MEASURING, OUTPUT, ELSEWHERE)
 
     no_operators = Switch(_MEASURING, "--no-operators", None, "Skip the extra step that times each operator.")
     metrics = Text(_MEASURING, "--metrics", "LIST", "Accepted so that TorchBench's line works. All are always measured.")
@@ -96,9 +97,26 @@ class ReportSettings(Settings):
     baseline = Text(_READING, "--baseline", "NAME", "For many runs: the machine or setting that ratios refer to.")
 
 
-class CompareSettings(Settings):
-    GROUPS, WITHOUT = (_VERDICT, OUTPUT), ("out",)
-
+class VerdictSettings(Settings):
+    metric = Text(_VERDICT, "--metric", "NAME", "What to judge: time (default), peak-memory, ttfb, or an event such as instructions.")
+    gate = Words(_VERDICT, "--gate", "NAME=PCT,...", "Exit 1 if B is worse in a metric by over PCT%, and 2 if that cannot be judged.")
     equivalence = Number(_VERDICT, "--equivalence", "PCT", "An interval within ±PCT% is equivalent (default 2).")
     fail_if_slower = Number(_VERDICT, "--fail-if-slower", "PCT", "Exit 1 if B is slower by over PCT%, or failed.")
+
+
+class CompareSettings(VerdictSettings):
+    GROUPS, WITHOUT = (_VERDICT, OUTPUT), ("out",)
+
+
+class AbSettings(VerdictSettings, StatSettings):
+    GROUPS, WITHOUT = (_SIDES, _VERDICT, *StatSettings.GROUPS), ("metrics", "stop")
+    HELP: ClassVar[Mapping[str, str]] = {
+        "repeat": "The most processes a side (default 30).",
+        "no_operators": "Do not profile the first process of each side.",
+        "out": "The records go to a/ and b/ in this folder (default: reports).",
+    }
+
+    a = Flags(_SIDES, "--a", "'OPTIONS'", "Before: options of `perfkit stat`, such as '--python old/bin/python'.")
+    b = Flags(_SIDES, "--b", "'OPTIONS'", "After: likewise.")
+    budget = Seconds(_SIDES, "--budget", "S", "Start no round that would end after this long (default 600).", least=1)
 # fmt: on

@@ -143,6 +143,14 @@ class Variables(Setting[dict[str, str] | None]):
         return dict(map(variable_in, value if isinstance(value, (list, tuple)) else [value]))
 
 
+class Flags(Setting[str | Mapping[str, object] | None]):
+    """Other settings: a string of flags or, from Python, a dict."""
+
+    def checked(self, value: Any) -> str | Mapping[str, object]:
+        self._require(isinstance(value, (str, Mapping)), "a string of options, or a dict of them", value)
+        return value if isinstance(value, str) else dict(value)
+
+
 def variable_in(pair: object) -> tuple[str, str]:
     if not isinstance(pair, str) or not re.fullmatch(r"[^=\0]+=[^\0]*", pair):
         raise PerfkitError(f"--env {pair} is not KEY=VALUE. Write it like OMP_WAIT_POLICY=ACTIVE.")

@@ -37,7 +37,9 @@ def check(workload: str, settings: CheckSettings, observer: Observer) -> Result:
         options["save"] = writable(settings.save, keep=[workload, against or workload])
     with as_bad_input():
         if against and (other := other_case(case, against, settings)):
-            return _verdict(_run_both(case, other, options, settings, observer))
+            if case == other:
+                observer.notice(f"--against {against} changes nothing: this checks only that two runs agree.")
+            return _verdict(run_both(case, settings, other, settings, observer, options))
         if against:
             path = options["against"] = os.path.abspath(os.path.expanduser(against))
             case = as_in_reference(case, path, against, settings)
@@ -66,27 +68,29 @@ def _run(case: Case, options: _Options, settings: CheckSettings, observer: Obser
     return carry_out(plan, settings, observer)
 
 
-def _run_both(
-    case: Case, other: Case, options: _Options, settings: CheckSettings, observer: Observer
+def run_both(
+    case: Case,
+    settings: CheckSettings,
+    other: Case,
+    other_settings: CheckSettings,
+    observer: Observer,
+    options: _Options,
 ) -> Measured:
-    """The other side's run alone, if it left nothing to check against."""
+    """Checks `case` against `other`. It gives the other's run, if that left nothing to check against."""
     if len(settings.host) > 1:
         raise PerfkitError("Both halves of this check run on one machine. Give one --host.")
-    sources = {identity_of(side, settings).source for side in (case, other)}
-    if case == other:
-        observer.notice(
-            f"--against {settings.against} changes nothing: this checks only that two runs agree."
-        )
+    sources = {identity_of(case, settings).source, identity_of(other, other_settings).source}
     if sources == {"script"}:
         case, other = (dataclasses.replace(c, plugin=(*c.plugin, _SEEDING_PLUGIN)) for c in (case, other))
     with tempfile.TemporaryDirectory(prefix="perfkit-") as folder:
         path = os.path.join(folder, "reference")
         saving = {"save": path, "lend_inputs": "saved" in sources, "flags": ["--save", "reference"]}
-        first = _run(other, saving, settings, observer)
+        first = _run(other, saving, other_settings, observer)
         if first.interrupted or not any(done and done.saved_bytes for done in map(CHECK.of, first.records)):
-            observer.notice(
-                f"The run for --against {settings.against} failed, so there is nothing to check against."
-            )
+            if settings.against:
+                observer.notice(
+                    f"The run for --against {settings.against} failed, so there is nothing to check against."
+                )
             return first
         return _run(case, {**options, "against": path}, settings, observer)
 

@@ -20,13 +20,10 @@ _NEEDS = {
 
 def execute_anywhere(plan: Plan, settings: Settings, observer: Observer) -> Outcome:
     """The records end up in `plan.out` on this machine, wherever they were measured."""
-    _check(settings)
     if settings.detach:
-        if not settings.host and not settings.slurm:
-            # A typo must show now, not in a log that is read in the morning.
-            prepare_all(plan)
-            Headers(plan)
+        require_sound(plan, settings)  # a typo must show now, not in a log that is read in the morning
         raise ReadyToDetach(plan.out)
+    _check(settings)
     if settings.host:
         from perfkit.remote.ssh.boards import execute_on_boards
 
@@ -39,6 +36,14 @@ def execute_anywhere(plan: Plan, settings: Settings, observer: Observer) -> Outc
         placement = Placement(settings.partition, settings.constraint, settings.time_limit)
         return execute_on_slurm(plan, placement, observer, stop=settings.stop)
     return execute(plan, observer)
+
+
+def require_sound(plan: Plan, settings: Settings) -> None:
+    """Refuses now what this machine can tell is wrong."""
+    _check(settings)
+    if not settings.host and not settings.slurm:
+        prepare_all(plan)
+        Headers(plan)
 
 
 def _check(settings: Settings) -> None:

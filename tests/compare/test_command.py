@@ -51,6 +51,7 @@ def test_the_commands_that_it_offers_do_decide(perfkit, tmp_path):
     assert "slower:" in [perfkit(*words) for words in commands][-1].stdout
 
 
+@pytest.mark.forked_workers
 def test_it_names_the_operator_that_moved_and_a_changed_answer(perfkit, model):
     model("""
         import os, torch

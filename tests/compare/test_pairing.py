@@ -116,7 +116,7 @@ def test_a_failed_run_has_no_ratio_and_an_interrupted_one_keeps_its_whole_proces
     cut = dataclasses.replace(three(seconds=9).processes[0], failure=Failure("signal", "killed by SIGILL"))
     crashed = three(status="failed", processes=(*good.processes, cut))
     (pair,) = compare([good], [crashed]).pairs
-    assert (pair.estimate.ratio, pair.verdict, pair.broke) == (None, "inconclusive", True)
+    assert (pair.lead.estimate.ratio, pair.lead.verdict, pair.broke) == (None, "inconclusive", True)
     assert "SIGILL" in report([good], [crashed])
     stopped = three(status="interrupted", processes=(*good.processes, cut, Process()))
     assert summary([good], [stopped]) == [("m", 1, "equivalent")]
@@ -154,7 +154,7 @@ def test_a_run_that_died_before_choosing_its_batch_still_meets_its_case():
 
 def test_the_ratio_is_that_of_the_latencies_shown():
     (row,) = comparison_rows([make_record(latencies=(1, 1, 8))], [three(seconds=4)])
-    assert row["ratio"] == pytest.approx(row["latency_b_s"] / row["latency_a_s"]) == pytest.approx(2)
+    assert row["ratio"] == pytest.approx(row["latency_b_s"] / row["latency_a_s"]) == pytest.approx(4)
 
 
 def test_a_side_that_was_measured_on_a_noisy_machine_is_in_doubt():

@@ -15,6 +15,7 @@ from perfkit.measure.progress import Observer, Progress
 from perfkit.measure.stop import Stop
 from perfkit.record.storage import prepare_folder
 from perfkit.remote.find_python import wanted_python
+from perfkit.remote.routes import remember_route
 from perfkit.remote.ssh.connection import Connection
 from perfkit.remote.ssh.host_labels import HostLabels
 from perfkit.remote.ssh.session import config_options
@@ -50,6 +51,8 @@ def execute_on_boards(
         outcomes = [run.result() for run in runs]
     events.pass_on(0)
     for board, outcome in zip(boards, outcomes, strict=True):
+        if outcome.paths:
+            remember_route(Path(plan.out), outcome.paths, board.host, ssh_config)
         if signalled.signal and outcome.interrupted:
             observer.notice(_left(board))
     paths = tuple(path for outcome in outcomes for path in outcome.paths)

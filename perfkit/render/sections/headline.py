@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from perfkit.analysis.counts import cpus_used
+from perfkit.analysis.counts import cpus_used, main_phase, ratios, total_of
+from perfkit.analysis.emulation import NOT_THE_HARDWARES, counts_clock_ticks, is_emulated
 from perfkit.analysis.findings import findings_of
 from perfkit.analysis.metrics import Metrics, metrics_of
 from perfkit.analysis.steps import process_latencies
-from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled
+from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled, with_commas
+from perfkit.record.events import FULL_PCT
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Code, Facts, Figure, Findings, Headline, Paragraph, Section
 
@@ -17,9 +19,15 @@ _TAIL_LINES = 12
 def sections(record: Record) -> Iterator[Section]:
     metrics = metrics_of(record)
     whole = record.case.kind in ("command", "import")
-    figures = [*(_of_command if whole else _of_steps)(record, metrics), *_memory(metrics)]
+    figures = [
+        *(_of_command if whole else _of_steps)(record, metrics),
+        *_memory(metrics),
+        *_instructions(record),
+    ]
     own = record.processes[0].figures if record.processes else {}
     blocks: list[Block] = [Headline(figures)] if figures else []
+    if figures and is_emulated(record):
+        blocks.insert(0, Paragraph(NOT_THE_HARDWARES))
     if own and record.case.kind != "load":  # a load has a section for them
         blocks.append(Facts([_own_figure(name, value) for name, value in own.items()]))
     if blocks:
@@ -76,6 +84,27 @@ def _of_command(record: Record, metrics: Metrics) -> Iterator[Figure]:
     if record.processes and (code := record.processes[-1].exit_code) is not None:
         signal = record.failure.signal if record.failure else ""
         yield Figure("Signal", signal) if code < 0 and signal else Figure("Exit status", str(code))
+
+
+def _instructions(record: Record) -> Iterator[Figure]:
+    phase = main_phase(record)
+    total = total_of(record, phase, "instructions")
+    if total is None or total.status != "counted" or counts_clock_ticks(record):
+        return
+    whole = total.running_pct is None or total.running_pct >= FULL_PCT
+    details = [
+        *(
+            f"IPC {ratio.text}"
+            for ratio in ratios(record, phase)
+            if (ratio.name, ratio.event) == ("IPC", total.event)
+        ),
+        "" if whole else "scaled",
+        "user code only" if total.privilege == "user" else "",
+    ]
+    label, value = (
+        ("Instructions", total.value) if phase == "total" else ("Instructions a step", total.per_step)
+    )
+    yield Figure(label, scaled(value), with_commas(*details))
 
 
 def _memory(metrics: Metrics) -> Iterator[Figure]:

@@ -1,0 +1,153 @@
+"""Which operators and which kernels make up the difference between two profiles."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from perfkit.analysis import symbols
+from perfkit.analysis.counts import total_of
+from perfkit.analysis.evidence import TIME, is_count
+from perfkit.analysis.judgement import Judgement
+from perfkit.analysis.kernels import UNNAMED, evidence
+from perfkit.analysis.operators import operator_rows
+from perfkit.analysis.pools import Pool
+from perfkit.analysis.steps import median
+from perfkit.record.events import split_name
+from perfkit.record.run import Record
+
+_LEAST_SHARE = 0.01  # of the larger side; a smaller move explains nothing
+_LEAST_SWAP = 0.03
+# Samples are taken by a timer, so they can share out only what goes with time.
+_GO_WITH_TIME = (TIME, "instructions", "cycles", "task-clock", "cpu-clock")
+
+_Amounts = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Move:
+    """None: that side never ran it."""
+
+    name: str
+    a: float | None
+    b: float | None
+
+    @property
+    def amount(self) -> float:
+        return (self.b or 0) - (self.a or 0)
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A kernel that vanished, with the one that appeared in its place."""
+
+    old: Move
+    new: Move
+    operator: Move | None  # where most of the change fell, if one operator holds most of it
+
+    @property
+    def amount(self) -> float:
+        return self.old.amount + self.new.amount
+
+
+@dataclass(frozen=True)
+class Attribution:
+    judged: Judgement
+    operators: Sequence[Move]  # the largest move first
+    kernels: Sequence[Move]
+    swaps: Sequence[Swap]
+
+    @property
+    def difference(self) -> float:
+        before, after = self.judged.values
+        return (after or 0) - (before or 0)
+
+    def unexplained(self, moves: Sequence[Move]) -> float:
+        return self.difference - sum(move.amount for move in moves)
+
+
+def attribute(a: Pool, b: Pool, judged: Judgement) -> Attribution | None:
+    """None when the two sides do not both hold a profile of this metric."""
+    before, after = judged.values
+    if (
+        before is None
+        or after is None
+        or judged.obstacle
+        or not (judged.metric == TIME or is_count(judged.metric))
+    ):
+        return None
+    least = _LEAST_SHARE * max(before, after)
+    ours, theirs = (_typical(pool, lambda r: _by_operator(r, judged.metric)) for pool in (a, b))
+    operators = _moves(ours, theirs, least)
+    kernels = []
+    if split_name(judged.metric).base in _GO_WITH_TIME:
+        ours, theirs = (_typical(pool, lambda r: kernel_shares(r, judged.metric)) for pool in (a, b))
+        kernels = _moves(
+            {k: v * before for k, v in ours.items()}, {k: v * after for k, v in theirs.items()}, least
+        )
+    swaps = _swaps(kernels, operators, before, after)
+    return Attribution(judged, operators, kernels, swaps) if operators or kernels else None
+
+
+def kernel_shares(record: Record, metric: str = TIME) -> _Amounts:
+    """A thread that spins adds to the counts, but does not lengthen the step."""
+    samples: Counter[str] = Counter()
+    for kernel in evidence(record):
+        if kernel.kind != symbols.SPIN or metric != TIME:
+            samples[f"{UNNAMED} in {kernel.library}" if kernel.symbol == UNNAMED else kernel.symbol] += (
+                kernel.samples
+            )
+    return {name: count / samples.total() for name, count in samples.items()}
+
+
+def shared_start(one: str, other: str) -> str:
+    return one[: next((n for n, (x, y) in enumerate(zip(one, other, strict=False)) if x != y), len(other))]
+
+
+def _by_operator(record: Record, metric: str) -> _Amounts:
+    total = None if metric == TIME else total_of(record, "steady", metric)
+    column = "seconds" if metric == TIME else total.event if total else ""
+    amounts: dict[str, float] = {}
+    for row in operator_rows(record):
+        if row.get(column) is not None:
+            amounts[row["operator"]] = amounts.get(row["operator"], 0) + row[column]
+    # An operator's clock is read in nanoseconds, and perf prints a step's in milliseconds.
+    return (
+        {name: value / 1e6 for name, value in amounts.items()} if total and total.unit == "msec" else amounts
+    )
+
+
+def _typical(pool: Pool, amounts_of: Callable[[Record], _Amounts]) -> _Amounts:
+    profiles = [amounts for record in pool.measured if (amounts := amounts_of(record))]
+    names = dict.fromkeys(name for profile in profiles for name in profile)
+    return {name: median(profile.get(name, 0) for profile in profiles) or 0 for name in names}
+
+
+def _moves(ours: _Amounts, theirs: _Amounts, least: float) -> list[Move]:
+    moves = (
+        [Move(name, ours.get(name), theirs.get(name)) for name in {**ours, **theirs}]
+        if ours and theirs
+        else []
+    )
+    return sorted((move for move in moves if abs(move.amount) >= least), key=lambda move: -abs(move.amount))
+
+
+def _swaps(kernels: Sequence[Move], operators: Sequence[Move], before: float, after: float) -> list[Swap]:
+    """Two kernels do one job if their names start alike, or if only one vanished and only one appeared."""
+    named = [move for move in kernels if not move.name.startswith(UNNAMED)]
+    gone = [move for move in named if move.b is None and (move.a or 0) >= _LEAST_SWAP * before]
+    new = [move for move in named if move.a is None and (move.b or 0) >= _LEAST_SWAP * after]
+    alone, swaps = len(gone) == len(new) == 1, []
+    for old in gone:
+        likeness = {move: len(shared_start(old.name, move.name).rpartition("::")[2]) for move in new}
+        heir = max(new, key=likeness.__getitem__, default=None)
+        if heir and (alone or likeness[heir] >= 8):
+            new.remove(heir)
+            swaps.append(Swap(old, heir, _holder(old.amount + heir.amount, operators)))
+    return swaps
+
+
+def _holder(amount: float, operators: Sequence[Move]) -> Move | None:
+    """The operator that must hold most of this change, as all others together moved by under half of it."""
+    alike = [move for move in operators if move.amount * amount > 0]
+    others = sum(abs(move.amount) for move in alike[1:])
+    return alike[0] if alike and others < abs(amount) / 2 < abs(alike[0].amount) else None

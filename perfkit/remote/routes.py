@@ -1,0 +1,47 @@
+"""How each run's board was reached. It is kept beside the records, not in them: records get published."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from perfkit.atomic import write_atomically
+from perfkit.record.codec import decode
+
+_log = logging.getLogger(__name__)
+_FILE = ".hosts"
+
+_Routes = dict[str, tuple[str, ...]]
+
+
+def remember_route(out: Path, records: Sequence[Path], host: str, ssh_config: str | None) -> None:
+    flags = (
+        "--host",
+        host,
+        *(("--ssh-config", os.path.abspath(os.path.expanduser(ssh_config))) if ssh_config else ()),
+    )
+    try:
+        write_atomically(out / _FILE, json.dumps(_read(out / _FILE) | {path.stem: flags for path in records}))
+    except OSError as error:
+        _log.warning("Commands that `compare` suggests will lack --host: %s", error)
+
+
+def routes_near(paths: Iterable[str]) -> _Routes:
+    """For the runs in these files and folders: the flags that reached their boards."""
+    files = [
+        file
+        for path in map(Path, paths)
+        for file in (path.rglob(_FILE) if path.is_dir() else [path.parent / _FILE])
+    ]
+    return {run: flags for file in files for run, flags in _read(file).items()}
+
+
+def _read(file: Path) -> _Routes:
+    try:
+        return decode(_Routes, json.loads(file.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        _log.warning("%s cannot be read, so suggested commands lack --host: %s", file, error)
+        return {}

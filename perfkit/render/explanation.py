@@ -1,0 +1,65 @@
+"""What makes up a difference: the operators and the kernels that moved, drawn as bars."""
+
+from collections.abc import Iterator, Sequence
+
+from perfkit.analysis.attribution import Attribution, Move, Swap, attribute, shared_start
+from perfkit.analysis.comparison import Pair
+from perfkit.analysis.evidence import TIME
+from perfkit.analysis.units import percent
+from perfkit.render.amounts import amount, more_or_less, noun, signed
+from perfkit.render.document import Block, Cell, Paragraph, Section, Table
+
+_BRIEF_ROWS = 8
+_MOST_ROWS = 30
+
+
+def explanation_sections(pair: Pair) -> Iterator[Section]:
+    """By the leading metric or, where the runs hold no profile of that, by time."""
+    found = attribute(pair.a, pair.b, pair.lead) or attribute(pair.a, pair.b, pair.judged(TIME))
+    if found is None:
+        return
+    if found.swaps:
+        yield Section("What changed", [Paragraph(swap_sentence(swap, found)) for swap in found.swaps])
+    if found.operators:
+        note = "Operators are measured in one process of a run, so take small moves for noise."
+        yield Section(
+            f"Operators, by {noun(found.judged)}", _blocks("Operator", found.operators, found, note)
+        )
+    if found.kernels:
+        note = "A kernel's part is estimated from its share of the timer's samples."
+        yield Section(f"Kernels, by {noun(found.judged)}", _blocks("Kernel", found.kernels, found, note))
+
+
+def swap_sentence(swap: Swap, found: Attribution) -> str:
+    stem = shared_start(swap.old.name, swap.new.name).rpartition("_")[0]
+    heir = (
+        swap.new.name.removeprefix(f"{stem}_") if len(swap.old.name + swap.new.name) > 70 else swap.new.name
+    )
+    change = f"{swap.old.name} gave way to {heir}"
+    size = swap.operator.amount if swap.operator else swap.amount
+    gain = f"{amount(abs(size), found.judged.a.unit)} {more_or_less(found.judged, size > 0)} a step"
+    return (
+        f"In {swap.operator.name}, {change}, for {gain}." if swap.operator else f"{change}, for about {gain}."
+    )
+
+
+def _blocks(heading: str, moves: Sequence[Move], found: Attribution, note: str) -> list[Block]:
+    moves, unit = moves[:_MOST_ROWS], found.judged.a.unit
+    largest, absent = abs(moves[0].amount) or 1, "not called" if heading == "Operator" else "not seen"
+    # Parts of a difference that is itself noise would be large and mean nothing.
+    whole = found.difference if found.judged.change else 0
+    rows: list[list[str | Cell]] = [
+        [
+            move.name,
+            *(absent if value is None else amount(value, unit) for value in (move.a, move.b)),
+            Cell(signed(move.amount, unit), lean=move.amount / largest),
+            *([percent(move.amount / whole)] if whole else []),
+        ]
+        for move in moves
+    ]
+    columns = [f"{heading}, per step", "A", "B", "B-A", *(["Part"] if whole else [])]
+    rest = (
+        f"Of the step's {signed(found.difference, unit)}, these leave "
+        f"{signed(found.unexplained(moves), unit)} unexplained."
+    )
+    return [Table(columns, rows, brief_rows=_BRIEF_ROWS), Paragraph(f"{rest} {note}", "muted")]

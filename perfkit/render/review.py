@@ -1,0 +1,143 @@
+"""The report of `ab`: a comparison, with what the reviewer of a pull request asks for."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from perfkit.analysis.attribution import kernel_shares
+from perfkit.analysis.comparison import Comparison, Pair
+from perfkit.analysis.pools import Pool
+from perfkit.analysis.units import MISSING
+from perfkit.record.reproduce import flag_words, shell_line
+from perfkit.record.run import Record
+from perfkit.render.amounts import interval_text, noun, ratio_text
+from perfkit.render.comparison import comparison_document
+from perfkit.render.document import Block, Cell, Code, Document, Facts, Section, Table
+from perfkit.render.verdict import figure_of, tone_for, word_for
+from perfkit.settings.commands import AbSettings
+from perfkit.settings.table import CASE_SETTINGS, METHOD_SETTINGS
+
+_Flags = list[tuple[str, ...]]  # each with its value
+
+
+def review_document(comparison: Comparison, settings: AbSettings, hosts: Sequence[Sequence[str]]) -> Document:
+    """Every word of a setting is taken from the records, which have been scrubbed."""
+    first = comparison.pairs[0]
+    ours, theirs = (_flags(pool.record, host) for pool, host in zip((first.a, first.b), hosts, strict=True))
+    own = [
+        shell_line(word for flag in side if flag not in other for word in flag)
+        for side, other in ((ours, theirs), (theirs, ours))
+    ]
+    document = comparison_document(
+        comparison, *(f"`{words}`" if words else "the shared options" for words in own), advise=False
+    )
+    blocks: list[Block] = [
+        Facts(_machines(first)),
+        Code(_command(comparison, [flag for flag in ours if flag in theirs], own, settings)),
+    ]
+    summary = Section("Before and after", [_table(comparison.pairs)], terminal=False)
+    opening = 1 if document.sections[0].title == "" else 0  # a warning about emulators stays first
+    sections = [
+        *document.sections[:opening],
+        summary,
+        *document.sections[opening:],
+        Section("Measured with", blocks),
+    ]
+    records = [record for pair in comparison.pairs for pool in (pair.a, pair.b) for record in pool.records]
+    return dataclasses.replace(document, sections=sections, records=records)
+
+
+def _table(pairs: Sequence[Pair]) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            pair.title,
+            figure_of(pair, pair.a),
+            figure_of(pair, pair.b),
+            ratio_text(pair.lead.estimate.ratio),
+            interval_text(pair.lead.estimate),
+            Cell(word_for(pair), tone_for(pair)),
+            "not checked"
+            if pair.outputs.state == "unchecked"
+            else MISSING
+            if pair.outputs.error is None
+            else f"{pair.outputs.error:.2g}",
+            " → ".join(dict.fromkeys(_chief_kernel(pool) for pool in (pair.a, pair.b))),
+        ]
+        for pair in pairs
+    ]
+    columns = [
+        f"Case, by {noun(pairs[0].lead)}",
+        "Before",
+        "After",
+        "Ratio",
+        "Interval",
+        "Verdict",
+        "Largest error",
+        "Heaviest kernel",
+    ]
+    return Table(columns, rows, "lrrrrlrl")
+
+
+def _chief_kernel(pool: Pool) -> str:
+    shares = next(filter(None, map(kernel_shares, pool.measured)), {})
+    return max(shares, key=shares.__getitem__, default=MISSING)
+
+
+def _machines(pair: Pair) -> list[tuple[str, str]]:
+    facts = []
+    for label, describe in (("Board", _board), ("torch", _torch)):
+        ours, theirs = describe(pair.a.record), describe(pair.b.record)
+        facts += [(label, ours)] if ours == theirs else [(f"{label}, A", ours), (f"{label}, B", theirs)]
+    return [fact for fact in facts if fact[1]]
+
+
+def _board(record: Record) -> str:
+    machine = record.machine
+    parts = (
+        machine.model,
+        machine.core.name if machine.core else machine.cpu,
+        machine.arch,
+        machine.vector,
+        machine.kernel and f"Linux {machine.kernel}",
+    )
+    return ", ".join(dict.fromkeys(filter(None, parts)))
+
+
+def _torch(record: Record) -> str:
+    torch = record.software.torch
+    return (
+        ", ".join(filter(None, (torch.version, torch.git_version[:10], torch.blas_kernel or torch.blas)))
+        if torch
+        else ""
+    )
+
+
+def _flags(record: Record, host: Sequence[str]) -> _Flags:
+    # An alias is safe to publish. An account or an address is not.
+    named = [("--host", name if re.fullmatch(r"(qemu:)?[A-Za-z][\w-]*", name) else "HOST") for name in host]
+    flags: _Flags = []
+    for name in (*CASE_SETTINGS, *METHOD_SETTINGS):
+        part = record.case if name in CASE_SETTINGS else record.method
+        words = (
+            flag_words(name, getattr(part, name))
+            if getattr(part, name) != getattr(type(part), name, None)
+            else []
+        )
+        flags += [tuple(words[start : start + 2]) for start in range(0, len(words), 2)]
+    return [*flags, *named]
+
+
+def _command(comparison: Comparison, shared: _Flags, own: Sequence[str], settings: AbSettings) -> str:
+    cases = [pair.a.record.case for pair in comparison.pairs]
+    words = [
+        "perfkit",
+        "ab",
+        *(f"op:{c.workload}" if c.kind == "operator" else c.workload for c in cases if c.kind != "command"),
+    ]
+    words += [word for flag in shared for word in flag]
+    words += [word for side, text in zip("ab", own, strict=True) if text for word in (f"--{side}", text)]
+    words += [
+        *(["--metric", settings.metric] if settings.metric else []),
+        *(w for g in settings.gate for w in ("--gate", g)),
+    ]
+    return shell_line([*words, *(["--", *cases[0].command] if cases[0].command else [])])

@@ -1,0 +1,1 @@
+"""`ab`: measuring two sides in turn, judging them, and checking their outputs."""

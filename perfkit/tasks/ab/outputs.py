@@ -1,0 +1,103 @@
+"""Holding B's outputs against A's, with the machinery of `check` and of `ops --check`."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Sequence
+
+from perfkit.analysis.findings import check as check_rule
+from perfkit.analysis.fingerprint import Outputs, unchecked
+from perfkit.errors import PerfkitError
+from perfkit.measure.cases import Workload
+from perfkit.measure.operators.reference import save_reference, with_check
+from perfkit.measure.plan import Plan
+from perfkit.measure.prepare import as_bad_input
+from perfkit.measure.progress import Observer
+from perfkit.record.extras import CHECK, operator_check_of
+from perfkit.record.run import Record
+from perfkit.settings.commands import CheckSettings
+from perfkit.tasks.ab.sides import Side
+from perfkit.tasks.check import run_both
+from perfkit.tasks.running import Measured, carry_out
+
+_AGAINST_A = {"reference_name": "A", "flags": ["--against", "reference"]}
+_FOR_A_CHECK = [row.name for row in CheckSettings.rows()]
+
+
+def check_outputs(workload: Workload, a: Side, b: Side, out: str, observer: Observer) -> dict[str, Outputs]:
+    """By each case's workload. The checks' own records go to `out`."""
+    ours, theirs = (dataclasses.replace(side.plan(workload), out=out) for side in (a, b))
+    case = theirs.cases[0]
+    try:
+        if case.kind == "operator":
+            return _of_operators(ours, theirs, a, b, observer)
+        if case.kind == "command":
+            return {case.workload: unchecked("a command has no tensors that perfkit can see")}
+        if "train" in (case.test, ours.cases[0].test):
+            return {case.workload: unchecked("a training step draws at random, so two never agree")}
+        trusted, tried = (
+            CheckSettings(**side.settings.given(_FOR_A_CHECK)).replace(out=out) for side in (a, b)
+        )
+        with as_bad_input():
+            measured = run_both(case, tried, ours.cases[0], trusted, observer, _AGAINST_A)
+        return {case.workload: _of_model(_unless_interrupted(measured).records)}
+    except PerfkitError as error:
+        return {each.workload: unchecked(str(error)) for each in theirs.cases}
+
+
+def _of_model(records: Sequence[Record]) -> Outputs:
+    record = records[-1]
+    check = CHECK.of(record)
+    if check is None or check.refused or not check.reference:
+        problem = (
+            check.refused if check else record.failure.message if record.failure else CHECK.error(record)
+        )
+        return unchecked(problem or "A's own outputs hold NaN or Inf")
+    error = max((layer.error for layer in check.layers if layer.error is not None), default=None)
+    if check.first_divergence:
+        return Outputs(
+            "differ",
+            "The outputs differ. " + " ".join(found.message for found in check_rule.find(record)),
+            error,
+        )
+    where = f"over {len(check.layers)} layers" if len(check.layers) > 1 else "at the output"
+    return Outputs(
+        "agree", f"The outputs agree: {where}, the largest error is {error or 0:.2g} of the RMS.", error
+    )
+
+
+def _of_operators(ours: Plan, theirs: Plan, a: Side, b: Side, observer: Observer) -> dict[str, Outputs]:
+    with tempfile.TemporaryDirectory(prefix="perfkit-") as folder:
+        path = os.path.join(folder, "reference")
+        saving = with_check(ours, timed=False, save=path, against=None)
+        saved = save_reference(path, _unless_interrupted(carry_out(saving, a.settings, observer)).records)
+        # With another dtype the inputs differ too, so B is held against its own result in float64.
+        against = path if saved and ours.cases[0].dtype == theirs.cases[0].dtype else None
+        measured = carry_out(
+            with_check(theirs, timed=False, save=None, against=against), b.settings, observer
+        )
+    return {record.case.workload: _of_operator(record) for record in _unless_interrupted(measured).records}
+
+
+def _of_operator(record: Record) -> Outputs:
+    check = operator_check_of(record)
+    if check is None or check.unchecked:
+        return unchecked(check.unchecked if check else "the check did not run")
+    rival = "A's and float64" if check.referenced else "float64"
+    if check.problem:
+        return Outputs(
+            "differ",
+            f"The outputs differ from {'A' if check.against == 'reference' else 'float64'}: {check.problem}.",
+            check.error,
+        )
+    return Outputs(
+        "agree",
+        f"The outputs agree with {rival}: the largest error is {check.error or 0:.2g} of the RMS.",
+        check.error,
+    )
+
+
+def _unless_interrupted(measured: Measured) -> Measured:
+    if measured.interrupted:
+        raise KeyboardInterrupt
+    return measured

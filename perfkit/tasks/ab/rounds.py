@@ -1,0 +1,126 @@
+"""Measuring one workload's two sides in turn, until its verdicts are settled."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+
+from perfkit.analysis import comparison
+from perfkit.analysis.comparison import Comparison, Pair
+from perfkit.analysis.emulation import is_emulated
+from perfkit.analysis.evidence import INSTRUCTIONS, TIME, metric_named
+from perfkit.analysis.gates import parse_gates
+from perfkit.analysis.judgement import Judgement
+from perfkit.analysis.stopping import COVERAGE, LOOKS, may_look
+from perfkit.measure.cases import Workload
+from perfkit.measure.plan import case_key
+from perfkit.measure.progress import Observer
+from perfkit.record.privacy.stand_ins import published_forms
+from perfkit.record.run import Record
+from perfkit.settings.commands import AbSettings
+from perfkit.tasks.ab.experiment import Experiment
+from perfkit.tasks.ab.sides import Side
+from perfkit.tasks.compare import equivalence_of
+from perfkit.tasks.running import carry_out
+
+
+def compared(a: Sequence[Record], b: Sequence[Record], settings: AbSettings) -> Comparison:
+    """An emulator's times are not the hardware's, so there the instructions decide, if they count."""
+    margin = equivalence_of(settings)
+    if settings.metric is None and all(map(is_emulated, (*a, *b))):
+        counted = comparison.compare(a, b, equivalence_pct=margin, metric=INSTRUCTIONS, coverage=COVERAGE)
+        if not all(pair.lead.obstacle for pair in counted.pairs):
+            return counted
+    return comparison.compare(a, b, equivalence_pct=margin, metric=settings.metric or TIME, coverage=COVERAGE)
+
+
+class Rounds:
+    def __init__(
+        self, workload: Workload, sides: Sequence[Side], experiment: Experiment, settings: AbSettings
+    ) -> None:
+        self._sides = sides
+        self._settings = settings
+        self._plans = [side.plan(workload) for side in sides]
+        self._open = {case.workload for case in self._plans[0].cases}
+        # A record's own name for its workload may have been scrubbed, so records go by their keys.
+        self._names = {
+            case_key(case, method): case.workload
+            for side, plan in zip(sides, self._plans, strict=True)
+            for method in (plan.method, side.profiling(plan).method)
+            for case in plan.cases
+        }
+        self.records = [list(filter(self.name_of, experiment.kept(side))) for side in (0, 1)]
+        self.problems: list[str] = []
+        self.out_of_time = False
+
+    def run(self, deadline: float, observer: Observer) -> None:
+        """Raises KeyboardInterrupt once the process in flight has been saved."""
+        most, measured_now = self._settings.repeat or LOOKS[-1], False
+        while self._open:
+            started = time.monotonic()
+            behind = [self._processes(side) for side in (0, 1)]
+            if min(behind) >= most and measured_now:
+                return
+            # A, B, B, A: a drift of the machine then favours neither side.
+            for side in (0, 1) if min(behind) % 2 == 0 else (1, 0):
+                if behind[side] == min(behind):
+                    self._measure(side, observer)
+            measured_now = True
+            self._look()
+            now = time.monotonic()
+            if self._open and now + (now - started) > deadline and min(behind) + 1 < most:
+                self.out_of_time = True
+                return
+
+    def name_of(self, record: Record) -> str | None:
+        """Its case's workload, as it was typed. None for a record of another workload."""
+        sealed = (name for key, name in self._names.items() if record.key in published_forms(key))
+        return self._names.get(record.key) or next(sealed, None)
+
+    def _pairs(self) -> Sequence[Pair]:
+        return compared(self.records[0], self.records[1], self._settings).pairs if all(self.records) else ()
+
+    def _processes(self, side: int) -> int:
+        """Of the open case that has the fewest."""
+        return min(sum(self.name_of(record) == name for record in self.records[side]) for name in self._open)
+
+    def _measure(self, number: int, observer: Observer) -> None:
+        side, plan = self._sides[number], self._plans[number]
+        plan = dataclasses.replace(
+            plan, cases=tuple(c for c in plan.cases if c.workload in self._open) or plan.cases
+        )
+        done = self._processes(number)
+        observer.notice(f"Side {side.name.upper()}, process {done + 1}")
+        measured = carry_out(plan if done else side.profiling(plan), side.settings, observer)
+        self.records[number] += [record for record in measured.records if record.status != "interrupted"]
+        self.problems += measured.problems
+        if not measured.records and not measured.interrupted and not measured.problems:
+            self.problems.append(f"Side {side.name.upper()} gave no record.")
+        if measured.interrupted:
+            raise KeyboardInterrupt
+
+    def _look(self) -> None:
+        failed = {self.name_of(record) for side in self.records for record in side if record.status != "ok"}
+        self._open = set() if self.problems else {name for name in self._open if name not in failed}
+        for pair in self._pairs():
+            if self._is_settled(pair):
+                self._open.discard(self.name_of(pair.b.record) or "")
+
+    def _is_settled(self, pair: Pair) -> bool:
+        processes, settings = min(len(pair.a.processes), len(pair.b.processes)), self._settings
+        limits = [
+            (metric_named(gate.metric, [pair.a, pair.b]), gate.pct) for gate in parse_gates(settings.gate)
+        ]
+        limits += [] if settings.fail_if_slower is None else [(TIME, settings.fail_if_slower)]
+        questions = [
+            (judged, judged.gate(pct) != "unjudged")
+            for metric, pct in limits
+            if (judged := pair.judged(metric))
+        ]
+        # With gates, they are the question; the leading verdict matters only if it was asked for too.
+        if settings.metric or not limits:
+            questions.append((pair.lead, pair.lead.verdict != "inconclusive"))
+        return all(_is_answered(judged, answered, processes) for judged, answered in questions)
+
+
+def _is_answered(judged: Judgement, answered: bool, processes: int) -> bool:
+    return bool(judged.obstacle) or (answered and may_look(processes, repeats=judged.a.floor is not None))

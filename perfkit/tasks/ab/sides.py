@@ -1,0 +1,82 @@
+"""The two sides of an `ab`: their settings, and what each runs."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from perfkit.analysis.evidence import INSTRUCTIONS, is_count
+from perfkit.analysis.gates import parse_gates
+from perfkit.measure.cases import Workload
+from perfkit.measure.operators.plan import (
+    OPERATOR_MIN_TIME_S,
+    Selection,
+    candidates,
+    operator_plan,
+    select,
+)
+from perfkit.measure.plan import Plan
+from perfkit.record.extras import KERNELS, OPERATORS
+from perfkit.settings.commands import AbSettings, StatSettings
+from perfkit.settings.table import canonical
+from perfkit.settings.words import values_in
+from perfkit.tasks.running import out_folder
+from perfkit.tasks.stat import stat_plan
+from perfkit.worker.names import parse_workload
+from perfkit.worker.workloads.operators.catalog import builtin_tests
+
+# These belong to the whole command.
+_NOT_FOR_A_SIDE = ("out", "format", "verbose", "detach", "stop", "repeat")
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str  # "a" or "b"
+    settings: StatSettings
+
+    def plan(self, workload: Workload) -> Plan:
+        """One more process of each of the workload's cases, with nothing but the timing."""
+        name = parse_workload(workload) if isinstance(workload, str) else None
+        if name and name.kind == "operator" and not name.path and name.target not in builtin_tests():
+            selection = Selection(
+                ("all",), operators=(name.target,), forward_only=self.settings.test != "train"
+            )
+            return operator_plan(
+                select(candidates((), selection), selection), self.settings, out_folder(self.settings)
+            )
+        settings = self.settings
+        if name and name.kind == "operator" and settings.min_time is None:
+            settings = settings.replace(min_time=OPERATOR_MIN_TIME_S)
+        return stat_plan(workload, settings, operators=False)
+
+    def profiling(self, plan: Plan) -> Plan:
+        """The first process also finds the operators and the kernels, to explain the change."""
+        if plan.cases[0].kind == "command" or self.settings.no_operators:
+            return plan
+        extras = plan.method.extras | {KERNELS.name: {}, OPERATORS.name: {"detail": True}}
+        return dataclasses.replace(plan, method=dataclasses.replace(plan.method, extras=extras))
+
+
+def sides_of(settings: AbSettings) -> tuple[Side, Side]:
+    return _side("a", settings.a, settings), _side("b", settings.b, settings)
+
+
+def _side(name: str, given: str | Mapping[str, object] | None, both: AbSettings) -> Side:
+    rows = [row for row in StatSettings.rows() if row.name not in _NOT_FOR_A_SIDE]
+    names = [row.name for row in rows]
+    own = StatSettings(
+        **values_in(given, rows, f"--{name}") if isinstance(given, str) else canonical(given or {}, names)
+    )
+    env = {**(both.env or {}), **(own.env or {})}
+    settings = StatSettings(**both.given(names) | own.given()).replace(
+        env=env or None, out=os.path.join(out_folder(both), name)
+    )
+    metrics = [both.metric or INSTRUCTIONS, *(gate.metric for gate in parse_gates(both.gate))]
+    unusual = [
+        metric
+        for metric in metrics
+        if is_count(metric) and metric not in (INSTRUCTIONS, "cycles", "page-faults")
+    ]
+    return Side(
+        name, settings.replace(events=("default", *unusual)) if unusual and not settings.events else settings
+    )

@@ -1,0 +1,105 @@
+"""The course of `ab`."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfkit.analysis.comparison import Comparison
+from perfkit.analysis.fingerprint import Outputs
+from perfkit.errors import PerfkitError
+from perfkit.measure.cases import Workload
+from perfkit.measure.progress import Observer
+from perfkit.record.run import Record
+from perfkit.render.review import review_document
+from perfkit.settings.commands import AbSettings
+from perfkit.tasks.ab.experiment import Experiment
+from perfkit.tasks.ab.outputs import check_outputs
+from perfkit.tasks.ab.rounds import Rounds, compared
+from perfkit.tasks.ab.sides import Side, sides_of
+from perfkit.tasks.compare import status_of
+from perfkit.tasks.elsewhere import require_sound
+from perfkit.tasks.report_files import write_overview
+from perfkit.tasks.result import ReadyToDetach, Result, Status
+from perfkit.tasks.running import out_folder
+
+_BUDGET_S = 600
+
+
+def ab(workloads: Sequence[Workload], settings: AbSettings, observer: Observer) -> Result:
+    sides, out = sides_of(settings), out_folder(settings)
+    workloads = list(dict.fromkeys(workloads))
+    experiment = _begin(workloads, sides, settings)
+    if experiment.is_resumed:
+        observer.notice("Resuming: the processes that were finished are kept.")
+    deadline = time.monotonic() + (settings.budget or _BUDGET_S)
+    each = [Rounds(workload, sides, experiment, settings) for workload in workloads]
+    checked: dict[str, Outputs] = {}  # by run
+    try:
+        for number, rounds in enumerate(each):
+            now = time.monotonic()
+            rounds.run(now + (deadline - now) / (len(each) - number), observer)
+        for workload, rounds in zip(workloads, each, strict=True):
+            if all(any(record.status == "ok" for record in side) for side in rounds.records):
+                found = check_outputs(workload, *sides, os.path.join(out, "check"), observer)
+                checked |= {
+                    r.run: found[name] for r in rounds.records[1] if (name := rounds.name_of(r)) in found
+                }
+    except KeyboardInterrupt:
+        return Result(status=Status.INTERRUPTED, notes=["Interrupted. The same command resumes it."])
+    problems = [problem for rounds in each for problem in rounds.problems]
+    a, b = ([record for rounds in each for record in rounds.records[side]] for side in (0, 1))
+    if problems:
+        return Result(status=Status.FAILED, records=[*a, *b], warnings=problems)
+    experiment.finish()
+    result = _conclude(_with_checks(compared(a, b, settings), checked), [*a, *b], sides, settings)
+    if any(rounds.out_of_time for rounds in each):
+        spent = (
+            f"The budget of {settings.budget or _BUDGET_S:g} s ran out before the verdict was settled. "
+            "Raise --budget."
+        )
+        return dataclasses.replace(result, warnings=[*result.warnings, spent])
+    return result
+
+
+def _begin(workloads: Sequence[Workload], sides: Sequence[Side], settings: AbSettings) -> Experiment:
+    """Whatever is wrong with either side is refused before the other is measured."""
+    if not workloads:
+        raise PerfkitError("Name a workload, as in: perfkit ab BERT_tiny --a '--threads 1' --b '--threads 2'")
+    if any(len(side.settings.host) > 1 for side in sides):
+        raise PerfkitError("Each side runs on one machine. Give one --host, or one in each of --a and --b.")
+    plans = [(side.plan(workload), side) for side in sides for workload in workloads]
+    for plan, side in plans:
+        require_sound(plan, side.settings)
+    if settings.detach:
+        raise ReadyToDetach(out_folder(settings))
+    return Experiment(
+        Path(out_folder(settings)), [plan for plan, _ in plans], [side.settings.host for side in sides]
+    )
+
+
+def _with_checks(comparison: Comparison, checked: dict[str, Outputs]) -> Comparison:
+    pairs = (dataclasses.replace(pair, checked=checked.get(pair.b.record.run)) for pair in comparison.pairs)
+    return dataclasses.replace(comparison, pairs=tuple(pairs))
+
+
+def _conclude(
+    comparison: Comparison, records: Sequence[Record], sides: Sequence[Side], settings: AbSettings
+) -> Result:
+    status, warnings = status_of(comparison, settings)
+    for pair in comparison.pairs:
+        if pair.outputs.state == "differ":
+            warnings.append(f"{pair.title}: B's outputs differ from A's. A faster wrong answer is no gain.")
+    if any(pair.outputs.state == "differ" for pair in comparison.pairs) or any(
+        r.status != "ok" for r in records
+    ):
+        status = Status.FAILED
+    document = review_document(comparison, settings, [side.settings.host for side in sides])
+    out, notes = Path(out_folder(settings)), []
+    notes.append(f"Records: {out / 'a'} and {out / 'b'}")
+    try:
+        notes.append(f"Report:  {write_overview(document, out)}")
+    except (OSError, ImportError) as error:
+        warnings.append(f"The report was not written: {error}. `perfkit compare --format html` makes one.")
+    return Result(document, status, records, notes=notes, warnings=warnings)

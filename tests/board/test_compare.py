@@ -1,0 +1,81 @@
+"""Verdicts on true counts of instructions."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import pytest
+
+from perfkit.analysis.comparison import compare
+from perfkit.inputs import load_records
+
+pytestmark = pytest.mark.board
+
+FEW = ("--warmup", "2", "--iterations", "3", "-e", "cycles,instructions,task-clock")
+LOOP = """
+    import os
+    def build(config):
+        turns = int(os.environ.get("TURNS", 100_000))
+        def step():
+            for _ in range(turns):
+                pass
+        return step
+"""
+# BERT_tiny calls log_softmax twice a step, and a turn is two instructions: 4% of its 56.4 M.
+EXTRA_WORK = """
+import torch
+from _perfkit_worker import machine_code
+held = machine_code.countdown()
+countdown, plain = held.__enter__(), torch.Tensor.log_softmax
+torch.Tensor.log_softmax = lambda *arguments: countdown(564_000) or plain(*arguments)
+"""
+
+
+@pytest.mark.parametrize(
+    ("workload", "planted"),
+    [
+        ("model.py", ["--env", "TURNS=104000"]),
+        ("BERT_tiny", ["--plugin", "extra_work", "--env", "PYTHONPATH=/host"]),
+    ],
+)
+def test_one_process_a_side_finds_4_percent_and_raises_no_false_alarm(
+    board, perfkit, model, tmp_path, workload, planted
+):
+    there = board()
+    model(LOOP)
+    (there.folder / "extra_work.py").write_text(EXTRA_WORK)
+    stat = ("stat", workload, *FEW, "--no-operators", "--host", "board", "--ssh-config", there.ssh_config)
+    perfkit(*stat, "-r", "5", "--out", "a", timeout=3000)
+    perfkit(*stat, *planted, "--out", "b", timeout=3000)
+    [whole], [more] = load_records([tmp_path / "a"]), load_records([tmp_path / "b"])
+    singles = [replace(whole, run=str(n), processes=(process,)) for n, process in enumerate(whole.processes)]
+
+    def judged(a, b):
+        return compare([a], [b], metric="instructions").pairs[0].lead
+
+    assert [judged(a, b).gate(2) for a, b in itertools.combinations(singles, 2)] == ["passed"] * 10
+    assert {judged(single, more).verdict for single in singles} == {"slower"}
+
+
+def test_ab_names_the_kernel_and_says_that_the_outputs_agree(board, perfkit, tmp_path):
+    there = board("rv64,sscofpmf=true,v=true,vlen=256")
+    sides = [
+        f"--{side}=--env OPENBLAS_CORETYPE=RISCV64_{core}"
+        for side, core in (("a", "GENERIC"), ("b", "ZVL256B"))
+    ]
+    where = ("--host", "board", "--ssh-config", there.ssh_config)
+    done = perfkit(
+        "ab", "BERT_tiny", *sides, *FEW, "--min-time", "0", *where, "--format", "json", timeout=3000
+    )
+    [row] = json.loads(done.stdout)
+    assert (done.returncode, row["metric"], row["verdict"], row["outputs"]) == (
+        0,
+        "instructions",
+        "faster",
+        "agree",
+    )
+    assert row["processes_a"] == 1
+    assert (
+        "In aten::addmm, sgemm_kernel_RISCV64_GENERIC gave way to"
+        in (tmp_path / "reports/index.html").read_text()
+    )
