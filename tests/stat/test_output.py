@@ -66,6 +66,15 @@ def test_figures_survive_the_sifting_wherever_a_read_cuts_them(size):
     assert len(excerpt.text()) < len(stream) / 2
 
 
+def test_figures_too_dense_to_pick_out_are_all_kept():
+    excerpt = Excerpt()
+    dense = b"".join(b"CPU Wall Time: %d.5 milliseconds\n" % n for n in range(5000))
+    stream = dense + b"other words\n" * 800_000
+    for offset in range(0, len(stream), 1 << 16):
+        excerpt.add(stream[offset : offset + (1 << 16)])
+    assert excerpt.text().startswith(dense.decode()) and len(excerpt.text()) < len(stream)
+
+
 def test_dropping_output_drops_no_notice():
     reading, heard = threading.Event(), []
 

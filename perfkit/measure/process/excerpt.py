@@ -8,6 +8,7 @@ _MOST_RECENT_BYTES = 8 << 20
 _MOST_EARLIER_BYTES = 2 << 20  # of lines, and as much again of tables
 _SMALL_CHUNK_BYTES = 1 << 15
 _LONGEST_LINE = 8192
+_MOST_SIFTED_LINES = 100  # of one chunk: picking out more would keep the command waiting
 # Each mark follows one of its bytes, such as a capital: a single byte is far quicker to look for.
 _LINE_MARKS = [(max(mark, key=str.isupper).encode(), mark.encode()) for mark in FIGURE_MARKS]
 _TABLE_MARKS = [(b"|", b" t/s |"), (b"|", "±".encode()), (b"_", b"avg_ts")]  # llama-bench's
@@ -61,6 +62,12 @@ class Excerpt:
             while letter in data and 0 <= (at := data.find(mark, end)) < whole:
                 end = data.find(b"\n", at) + 1 or len(data)
                 spans.add((data.rfind(b"\n", 0, at) + 1, end))
+                if len(spans) > _MOST_SIFTED_LINES:
+                    self._keep(data[:whole])
+                    return
         for start, end in sorted(spans):
-            self._earlier.append(data[start:end].removesuffix(b"\n") + b"\n")
-            self._line_bytes += end - start
+            self._keep(data[start:end])
+
+    def _keep(self, lines: bytes) -> None:
+        self._earlier.append(lines.removesuffix(b"\n") + b"\n")
+        self._line_bytes += len(lines)
