@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from perfkit._vendor.perf_stat_parser import Output, Row, Run, clean_lines
+from perfkit._vendor.perf_stat_parser import Output, Row, Run, clean_lines, simpleperf
 from perfkit._version import VERSION
 from perfkit.measure.machine import describe
 from perfkit.measure.replay import signal_name
@@ -28,6 +28,8 @@ def import_records(output: Output, text: str, name: str) -> list[Record]:
     """One record for each run in the file, and for each cgroup, as cgroups overlap and cannot be summed."""
     facts = _collected_facts(text)
     machine = describe(facts) if facts else Machine()
+    perf_version = facts.get("perf", "").removeprefix("perf version ")
+    counting = Counting(perf_version, unscaled=simpleperf.HEADER in text or None)
     digest = hashlib.sha256(text.encode(errors="replace"))
     groups: dict[tuple[int, str | None], list[Row]] = defaultdict(list)
     for row in output.rows:
@@ -49,7 +51,7 @@ def import_records(output: Output, text: str, name: str) -> list[Record]:
                 status="failed" if failure else "ok",
                 case=Case(workload, "import"),
                 machine=_with_core(machine, counts),
-                counting=Counting(perf_version=facts.get("perf", "").removeprefix("perf version ")),
+                counting=counting,
                 built=Built("perf's output", unit=""),
                 processes=(Process((phase,), failure),),
                 series=_series(rows),

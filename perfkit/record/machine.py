@@ -86,6 +86,7 @@ class Counting:
     at_limit: bool = False  # a trial with more of them failed
     kinds_of_core: int = 1
     watchdog: bool = False  # the NMI watchdog is on, and may hold a counter
+    unscaled: bool | None = None  # simpleperf's: a count that ran for part of the time is too low
 
 
 @dataclass(frozen=True)

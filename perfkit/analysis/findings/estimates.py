@@ -11,10 +11,7 @@ from perfkit.record.run import Process, Record
 
 _PASSES_MAY_DIFFER = 0.02  # interrupts and spinning threads account for less
 _SCALED = "perf scaled each up from the share of the time that it was running ({}), so they are estimates."
-_IMPORTED = (
-    "each ran for only a share of the time ({}). perf scales such a count up to an estimate, "
-    "but simpleperf and `perf stat --no-scale` leave it too low."
-)
+_UNSCALED = "each ran for only a share of the time ({}). simpleperf does not scale them, so they are too low."
 
 
 def find(record: Record) -> Iterator[Finding]:
@@ -41,7 +38,7 @@ def _multiplexed(record: Record) -> Iterator[Finding]:
         if lowest:
             shares = named(f"{event} {min(pct, 99):.0f}%" for event, pct in lowest.items())
             where = " outside the steady phase" if group is phases else ""
-            effect = _IMPORTED if record.case.kind == "import" else _SCALED
+            effect = _UNSCALED if record.counting.unscaled else _SCALED
             seen = f"Some counts{where} are multiplexed: {effect.format(shares)}"
             severity: Severity = "note" if where or record.method.multiplex else "warning"
             yield Finding("multiplexed", severity, seen, _for_exact_counts(record, list(lowest)))

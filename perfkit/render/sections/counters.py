@@ -73,7 +73,8 @@ def _remarks(record: Record, total: Total) -> Iterator[str]:
     elif base in TRAP_EVENTS:
         yield TRAP_EVENTS[base]
     if total.running_pct is not None and total.running_pct < 100:
-        yield f"scaled from {total.running_pct:.4g}% running"
+        share = f"{total.running_pct:.4g}% running"
+        yield f"too low: {share}, and not scaled" if record.counting.unscaled else f"scaled from {share}"
     if total.privilege in ("user", "kernel") and base not in _CLOCKS:
         yield f"{total.privilege} only"
 
