@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfkit.analysis.units import scaled
-from perfkit.render.document import Chart
+from perfkit.render.document import Chart, Tone
 
 # Positions are in percent of the plot. Labels are HTML, so they stay legible at any width.
 _MOST_POINTS = 300
+_NAME_LETTERS = 36  # that fit under a chart on a phone
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Layout:
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     strokes: list[Stroke]
+    marks: list[tuple[float, Tone]]
 
 
 def lay_out(chart: Chart) -> Layout | None:
@@ -36,7 +38,8 @@ def lay_out(chart: Chart) -> Layout | None:
     points = [point for _, kept in lines for point in kept]
     if not points:
         return None
-    x_axis, y_axis = _Axis([x for x, _ in points], chart.log_x), _Axis([y for _, y in points], chart.log_y)
+    x_axis = _NamedAxis(chart.x_names) if chart.x_names else _Axis([x for x, _ in points], chart.log_x)
+    y_axis = _Axis([y for _, y in points], chart.log_y, chart.from_zero)
     strokes = []
     for line, kept in lines:
         places = [f"{x_axis.place(x):.4g} {100 - y_axis.place(y):.4g}" for x, y in kept]
@@ -46,13 +49,29 @@ def lay_out(chart: Chart) -> Layout | None:
             strokes.append(
                 Stroke(line.name, joined, "".join(f"M{place}h0" for place in places) if dotted else "")
             )
-    return Layout(x_axis.ticks(), y_axis.ticks(), strokes)
+    marks = [(x_axis.place(mark.x), mark.tone) for mark in chart.marks]
+    return Layout(x_axis.ticks(), y_axis.ticks(), strokes, marks)
+
+
+class _NamedAxis:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def place(self, index: float) -> float:
+        return round(100 * (index + 0.5) / len(self._names), 2)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """As many as fit, each in the middle of its own part of the axis."""
+        width = min(max(map(len, self._names)), _NAME_LETTERS // 2)
+        stride = math.ceil(len(self._names) / max(2, _NAME_LETTERS // (width + 1)))
+        shown = list(enumerate(self._names))[stride // 2 :: stride]
+        return [(self.place(i), name if len(name) <= width else name[: width - 1] + "…") for i, name in shown]
 
 
 class _Axis:
-    """A linear axis starts at zero, so that noise looks as small as it is."""
+    """By default a linear axis starts at zero, so that noise looks as small as it is."""
 
-    def __init__(self, values: list[float], logarithmic: bool) -> None:
+    def __init__(self, values: list[float], logarithmic: bool, from_zero: bool = True) -> None:
         self._logarithmic = logarithmic
         low, high = min(values), max(values)
         if logarithmic:
@@ -64,7 +83,8 @@ class _Axis:
                 stride = math.ceil((last - first) / 6)
                 self._marks = [10.0**power for power in range(first, last + stride, stride)]
         else:
-            low = min(0, low)
+            # A fitted axis still spans 2%, so that a flat line looks flat.
+            low, high = (min(0, low), high) if from_zero else (low * 0.99, high * 1.01)
             rough = (high - low) / 5 or 1
             decade = 10 ** math.floor(math.log10(rough))
             step = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= rough)

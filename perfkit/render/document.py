@@ -72,6 +72,14 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Mark:
+    """An upright rule across a chart."""
+
+    x: float
+    tone: Tone = "muted"
+
+
+@dataclass(frozen=True)
 class Chart:
     """HTML only. Long lines are thinned, keeping their extremes."""
 
@@ -81,6 +89,9 @@ class Chart:
     lines: Sequence[Line]
     log_x: bool = False
     log_y: bool = False
+    x_names: Sequence[str] = ()  # with these, each x is the index of its name
+    marks: Sequence[Mark] = ()
+    from_zero: bool = True  # False fits the y axis to the values
 
 
 Block = Headline | Findings | Table | Facts | Paragraph | Code | Chart
