@@ -13,7 +13,7 @@ from perfkit.analysis.evidence import INSTRUCTIONS, PEAK_MEMORY, TIME, metric_na
 from perfkit.analysis.fingerprint import Outputs, outputs_of
 from perfkit.analysis.judgement import Judgement, Standard, judge
 from perfkit.analysis.pools import Pool, newest, pools_of
-from perfkit.analysis.traits import CODE, DIGEST, TORCH_BUILD, UNTIMED, label, varying
+from perfkit.analysis.traits import CODE, DIGEST, REVISION, TORCH_BUILD, UNTIMED, label, varying
 from perfkit.errors import PerfkitError
 from perfkit.record.run import Record
 
@@ -65,7 +65,7 @@ class Comparison:
     pairs: tuple[Pair, ...]
     only_a: tuple[Pool, ...]
     only_b: tuple[Pool, ...]
-    replaced: tuple[Pool, ...]  # by a later run of the same side, with another workload or torch build
+    replaced: tuple[Pool, ...]  # by a later run of the same side, with another workload, build or revision
     shared_runs: int  # that both sides held
     standard: Standard
 
@@ -161,7 +161,7 @@ def _side(name: str, records: Sequence[Record], shared: set[str]) -> tuple[list[
     pools = [pool for pool in pools_of(own) if pool.kind not in UNTIMED]
     if not pools:
         raise PerfkitError(f"{name} holds no timed run. Give what `perfkit stat` or `perfkit sweep` wrote.")
-    return newest(pools, [DIGEST, TORCH_BUILD, CODE])
+    return newest(pools, [DIGEST, TORCH_BUILD, CODE, REVISION])
 
 
 def _match(a: Sequence[Pool], b: Sequence[Pool]) -> list[tuple[Pool, Pool]]:

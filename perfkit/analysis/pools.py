@@ -101,6 +101,12 @@ def pools_of(records: Iterable[Record]) -> list[Pool]:
     return [Pool(tuple(members), asked, found) for asked, found, members in groups.values()]
 
 
+def joined(pools: Sequence[Pool]) -> Pool:
+    """For pools that are known to be evidence about one thing. It has the traits of the last."""
+    records = sorted((record for pool in pools for record in pool.records), key=lambda r: r.started)
+    return Pool(tuple(records), pools[-1].asked, pools[-1].found)
+
+
 def unknown_machines_apart(pools: Iterable[Pool]) -> list[Pool]:
     """perf's own output names no machine, so two imports of one command may come from two boards."""
     parted = []

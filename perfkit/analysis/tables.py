@@ -10,6 +10,7 @@ from perfkit.analysis.kernels import kernel_rows
 from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.operators import operator_rows, step_flops
 from perfkit.analysis.pools import pools_of
+from perfkit.analysis.revisions import revision_of
 from perfkit.analysis.steps import block_calls
 from perfkit.record.run import Phase, Record
 
@@ -48,6 +49,7 @@ def summary_rows(record: Record) -> Iterator[Row]:
         "origin": built.origin,
         "input_size": built.input_size or None,
         "torch": torch.version if torch else None,
+        "revision": revision_of(record),
         "started": record.started or None,
         "exit_code": record.processes[-1].exit_code if record.processes else None,
         "failure": failure.message if failure else None,

@@ -12,8 +12,8 @@ from perfkit.record.run import Record
 
 Traits = dict[str, str]  # one that is not set is absent
 
-DIGEST, TORCH_BUILD, CODE = "workload digest", "torch build", "code"
-_RAN_ON = "ran on"
+DIGEST, TORCH_BUILD, CODE, REVISION = "workload digest", "torch build", "code", "revision"
+RAN_ON = "ran on"
 UNTIMED = ("check", "export", "doctor", "untimed")
 _CASE_TRAITS = tuple(
     field.name
@@ -50,8 +50,10 @@ def _phrase(name: str, value: str | None) -> str:
     words = name.removeprefix("option ").replace("_", " ")
     if name.startswith("$"):
         return f"{name[1:]} unset" if value is None else f"{name[1:]}={value}"
-    if name == _RAN_ON:
+    if name == RAN_ON:
         return f"ran on {value}" if value else ""
+    if name == REVISION and value is None:
+        return "no revision"
     if value is None:
         return f"not {words}" if name in ("channels_last", "pretrained") else f"default {words}"
     if name.endswith("threads"):
@@ -65,7 +67,7 @@ def asked_of(record: Record) -> Traits:
     host = {"host": record.machine.host} if record.machine.host else {}
     plain_kind = record.case.kind if record.method.last_phase == "steady" else "untimed"
     kind = next((name for name in UNTIMED if name in record.method.extras), plain_kind)
-    ran_on = {_RAN_ON: str(used)} if (used := threads_instead(record)) else {}
+    ran_on = {RAN_ON: str(used)} if (used := threads_instead(record)) else {}
     return host | case_traits(record.case) | {"kind": kind} | ran_on
 
 
@@ -96,6 +98,7 @@ def _surroundings(record: Record) -> Traits:
 def _found(record: Record) -> Traits:
     machine, software, case = record.machine, record.software, record.case
     values = {
+        REVISION: record.method.revision,
         "machine": " ".join(dict.fromkeys(filter(None, (machine.model, machine.cpu, machine.arch)))),
         TORCH_BUILD: software.torch_stamp or (software.torch.version if software.torch else ""),
         DIGEST: record.built.digest,

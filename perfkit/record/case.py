@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from perfkit.record.outside import ARGUMENTS, PATHS, VARIABLES
+from perfkit.record.outside import ARGUMENTS, PATHS, TEXT, VARIABLES
 
 Kind = Literal["model", "command", "operator", "load", "doctor", "import"]
 LastPhase = Literal["build", "first", "steady"]
@@ -58,3 +58,4 @@ class Method:
     last_phase: LastPhase = "steady"
     # Passes that follow the last phase, in order, each with its options: see extras.py.
     extras: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=PATHS)
+    revision: str | None = field(default=None, metadata=TEXT)

@@ -71,6 +71,7 @@ class Settings:
     timeout = Seconds(METHOD, "--timeout", "S", "End a process that takes longer than this.", least=1)
     sync = Switch(METHOD, "--sync", None, "Flush the disks first.")
     label = Text(METHOD, "--label", "NAME", "This machine's name in records and tables.")
+    revision = Text(METHOD, "--revision", "NAME", "What is measured, such as a commit or a date (default: torch's version and commit).")
 
     out = Path(OUTPUT, "--out", "DIR", f"Where records and reports go (default: {DEFAULT_OUT}).")
     format = Text(OUTPUT, "--format", "FORMAT", "table (default), html, json, jsonl, csv, markdown or observer.")
