@@ -10,7 +10,7 @@ die() { say "$*"; exit 2; }
 has() { command -v "$1" >/dev/null 2>&1; }
 finds() { "$1" -I -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' "$2" 2>/dev/null; }
 
-# pip has wheels of torch and pandas for these two only. Anywhere else it would compile for hours.
+# PyPI has wheels of torch and pandas for these two only. Anywhere else it would compile for hours.
 on_board() { case $(uname -m) in x86_64 | aarch64) return 1 ;; esac; }
 
 # system_install APT_PACKAGES DNF_PACKAGES: install them if we have the right to, or else print how.
@@ -43,8 +43,8 @@ ensure_perf() {
     "$perf" --version >/dev/null 2>&1 && return
   done
   package=linux-perf
-  grep -qis '^ID.*ubuntu' /etc/os-release && package=linux-tools-generic
-  system_install $package perf || say "going on without perf: there will be times and memory, but no counts"
+  grep -qisE '^(ID.*ubuntu|UBUNTU_CODENAME=.)' /etc/os-release && package=linux-tools-generic
+  system_install $package perf || say "going on without perf: perfkit counts without it, but cannot name the kernels of a profile"
 }
 
 # The first Python that is new enough and has torch; failing that, the first that is new enough.

@@ -38,6 +38,12 @@ def permit_perf(record: Record) -> str:
             "That setting is low enough, so a container or a security policy is in the way. "
             "Start the container with `--cap-add PERFMON`."
         )
+    if counting.superuser and counting.paranoid > _COUNTS_USER:
+        return (
+            "Root lacks the capabilities here, as in a container. Start it with `--cap-add "
+            "PERFMON`, and also "
+            f"run `sysctl -w {setting}` on the host: at this level the kernel asks for CAP_SYS_ADMIN."
+        )
     if counting.superuser:
         return (
             "Root lacks CAP_PERFMON here, as in a container: start it with `--cap-add PERFMON`, "
@@ -53,9 +59,13 @@ def as_root(record: Record, command: str) -> str:
 
 
 def install_torch(record: Record) -> str:
-    command = "pip install torch"
-    if record.machine.arch.startswith("riscv"):  # no index has a wheel
-        if "debian" not in record.machine.distro.split():
-            return "Build it, or name a Python that has it with --python."
-        command = as_root(record, "apt install python3-torch")
-    return f"Install it with `{command}`, or name a Python that has it with --python."
+    other_python = "or name a Python that has it with --python."
+    if not record.machine.arch.startswith("riscv"):
+        return f"Install it with `pip install torch`, {other_python}"
+    wheels = "PyPI has no riscv64 wheel, but the RISE project lists some (riseproject-dev/python-wheels)."
+    words, install = record.machine.distro.split(), as_root(record, "apt install python3-torch")
+    if "ubuntu" in words:
+        return f"{wheels} Use those, or `{install}` if this release has that package, {other_python}"
+    if "debian" in words:
+        return f"Install it with `{install}`, {other_python}"
+    return f"{wheels} Use those, build it, {other_python}"

@@ -7,11 +7,13 @@ import os
 from perfkit._version import VERSION
 from perfkit.errors import PerfkitError
 from perfkit.measure.journal import Header, owner_of
-from perfkit.measure.machine import describe, gather, usable_cpus
+from perfkit.measure.limits import usable_cpus
+from perfkit.measure.machine import describe, gather
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import Prepared
 from perfkit.perf.binary import Perf
 from perfkit.perf.cores import CoreNotes
+from perfkit.perf.drivers import withheld
 from perfkit.perf.events import expand
 from perfkit.perf.probe import probe
 from perfkit.record.machine import Counting, Software
@@ -42,7 +44,14 @@ class Headers:
         if self._plan.method.last_phase != "steady":
             return None, Counting(passes=((),))  # nothing is counted, so perf need not be there
         if prepared.case.cpus not in self._probed:
-            found = probe(self._events, prepared.cpus, multiplex=self._plan.method.multiplex)
+            method, unsafe = self._plan.method, withheld(self._events, self.machine)
+            found = probe(
+                self._events,
+                prepared.cpus,
+                multiplex=method.multiplex,
+                no_perf=method.no_perf,
+                withheld=unsafe,
+            )
             self._probed[prepared.case.cpus] = found
         return self._probed[prepared.case.cpus]
 

@@ -3,13 +3,13 @@
 import glob
 import hashlib
 import logging
-import math
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from perfkit.record.machine import Machine
+from perfkit.measure.limits import memory_limit_bytes
+from perfkit.record.machine import Machine, PmuDriver
 
 _log = logging.getLogger(__name__)
 _CPU0 = "sys/devices/system/cpu/cpu0"
@@ -45,6 +45,7 @@ def gather(top: Path = Path("/")) -> dict[str, str]:
                 facts["pmu-node"] = "\n".join(["present", *lines])
             except OSError as error:
                 _log.warning("The device tree's map of events is left out of the record: %s", error)
+    facts |= _pmu_facts(top) | {"first-cpu": str(min(os.sched_getaffinity(0)))}
     gpus = [
         re.search(r"Model:\s*(.*)", _text(path)) for path in top.glob("proc/driver/nvidia/gpus/*/information")
     ]
@@ -55,6 +56,9 @@ def gather(top: Path = Path("/")) -> dict[str, str]:
 
 def describe(facts: Mapping[str, str], label: str | None = None) -> Machine:
     cpuinfo = _fields(facts.get("cpuinfo", ""), ":")
+    if cpuinfo.get("isa"):  # a RISC-V chip may have two kinds of core, and keep a process on one of them
+        harts = (_fields(block, ":") for block in facts["cpuinfo"].split("\n\n"))
+        cpuinfo |= next((hart for hart in harts if hart.get("processor") == facts.get("first-cpu", "")), {})
     release = {key: value.strip("\"'") for key, value in _fields(facts.get("os-release", ""), "=").items()}
     memory = _fields(facts.get("meminfo", ""), ":")
     flags = (cpuinfo.get("flags") or cpuinfo.get("Features") or "").split()
@@ -70,7 +74,7 @@ def describe(facts: Mapping[str, str], label: str | None = None) -> Machine:
         cpu=cpu,
         arch=facts.get("arch", ""),
         isa=isa,
-        vector=_vector(isa, flags),
+        vector="RVV 0.7.1" if cpuinfo.get("cpu-vector", "").startswith("0.7") else _vector(isa, flags),
         core_ids={key: cpuinfo[key] for key in _ID_KEYS if key in cpuinfo},
         compatible=(*facts.get("compatible", "").split(), *facts.get("cpu-compatible", "").split()),
         pmu_node=dict(re.findall(r"^(\S+) ([0-9a-f]*)$", node, re.MULTILINE)) if node else None,
@@ -81,21 +85,15 @@ def describe(facts: Mapping[str, str], label: str | None = None) -> Machine:
         swap_bytes=_kibibytes(memory.get("SwapTotal")),
         kernel=facts.get("kernel", ""),
         os=release.get("PRETTY_NAME", ""),
-        distro=f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".strip().lower(),
+        distro=_distro(release),
         gpus=tuple(facts.get("gpus", "").splitlines()),
+        pmu_driver=_pmu_driver(facts),
     )
-
-
-def usable_cpus(pinned: set[int] | None) -> int:
-    count = len(pinned or os.sched_getaffinity(0))
-    quota = re.fullmatch(r"(\d+) (\d+)", _text(Path("/sys/fs/cgroup/cpu.max")))
-    return min(count, math.ceil(int(quota[1]) / int(quota[2]))) if quota else count
 
 
 def available_bytes() -> int | None:
     free = _kibibytes(_fields(_text(Path("/proc/meminfo")), ":").get("MemAvailable"))
-    limit = _number(_text(Path("/sys/fs/cgroup/memory.max")))
-    return min(filter(None, (free, limit)), default=None)
+    return min(filter(None, (free, memory_limit_bytes())), default=None)
 
 
 def oom_kills() -> int:
@@ -105,10 +103,53 @@ def oom_kills() -> int:
 def _vector(isa: str, flags: list[str]) -> str:
     if not isa.startswith("rv"):
         return next((name for flag, name in _VECTOR_FLAGS.items() if flag in flags), "")
-    letters, *extensions = isa[4:].split("_")
+    # A long name need not have an underscore before it: the K510's ends in `xv5`, which is no vector.
+    letters, *extensions = re.sub("[xz]", r"_\g<0>", isa[4:], count=1).split("_")
     if "xtheadvector" in extensions:
         return "XTheadVector"
+    if "v0p7" in isa:
+        return "RVV 0.7.1"
     return "RVV" if "v" in letters or any(name.startswith("zve") for name in extensions) else ""
+
+
+def _distro(release: Mapping[str, str]) -> str:
+    """Bianbu says that it is like Debian, and has Ubuntu's packages."""
+    base = "ubuntu" if release.get("UBUNTU_CODENAME") else ""
+    return " ".join(
+        dict.fromkeys(f"{release.get('ID', '')} {base} {release.get('ID_LIKE', '')}".lower().split())
+    )
+
+
+def _pmu_facts(top: Path) -> dict[str, str]:
+    sources = top / "sys/bus/event_source/devices"
+    bound = [path.parents[1].name for path in top.glob("sys/bus/platform/drivers/*pmu*/*/driver")]
+    nodes = (
+        *top.glob("proc/device-tree/*pmu*/compatible"),
+        *top.glob("proc/device-tree/soc/*pmu*/compatible"),
+    )
+    return {
+        "pmus": " ".join(sorted(path.name for path in sources.glob("*"))),
+        "pmu-format": " ".join(sorted(path.name for path in sources.glob("cpu/format/*"))),
+        "pmu-drivers": " ".join(sorted(bound)),
+        "pmu-compatible": " ".join(map(_text, sorted(nodes))),
+    }
+
+
+def _pmu_driver(facts: Mapping[str, str]) -> PmuDriver:
+    """What the kernel has bound comes first, as a device tree may have nodes for several drivers."""
+    if not facts.get("arch", "").startswith("riscv") or "pmus" not in facts:
+        return ""
+    pmus, drivers, nodes = (facts.get(name, "").split() for name in ("pmus", "pmu-drivers", "pmu-compatible"))
+    is_theads = "thead_xt_pmu" in pmus  # both of T-Head's drivers take this name
+    if not is_theads and (
+        "firmware" in facts.get("pmu-format", "") or {"riscv-pmu", "riscv-pmu-sbi"} & set(drivers)
+    ):
+        return "sbi"
+    if "thead_c900_pmu" in drivers or (is_theads and "thead,c900_pmu" in nodes):
+        return "thead-c900"
+    if "thead_xt_pmu_v1" in drivers or "riscv,c910_pmu" in nodes:
+        return "thead-c910"
+    return "legacy" if "riscv-pmu-legacy" in drivers else "unknown"
 
 
 def _identity(top: Path) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 from perfkit.measure import entries as kinds
 from perfkit.measure.entries import Entry
 from perfkit.measure.journal import Journal
+from perfkit.perf.backend import parse_rows
 from perfkit.perf.counts import count_of
 from perfkit.perf.events import CLOCK_EVENT
-from perfkit.perf.trial import parse_rows
 from perfkit.record.codec import decode, encode
 from perfkit.record.events import split_name
 from perfkit.record.extras import FINGERPRINT

@@ -1,4 +1,4 @@
-"""A perf that is attached to a process, switched off, until it is told to count."""
+"""A perf, or the program in its place, that is attached to a process and waits to be told to count."""
 
 import contextlib
 import ctypes
@@ -14,7 +14,6 @@ from pathlib import Path
 
 from perfkit import programs
 from perfkit.perf.binary import Perf, environment
-from perfkit.perf.trial import SEPARATOR
 
 _PR_SET_PDEATHSIG = 1
 _ACK_LIMIT_S = 60
@@ -31,17 +30,12 @@ def continue_stopped() -> None:
                 process.send_signal(signal.SIGCONT)
 
 
-def stat_arguments(events: Sequence[str], output: Path) -> list[str]:
-    return ["stat", "-x", SEPARATOR, "-o", str(output), *(word for event in events for word in ("-e", event))]
-
-
-class AttachedPerf:
-    """`arguments` start with the subcommand: `stat` or `record`. The worker opens `fifos` to switch it."""
+class Attached:
+    """`command` lacks only the options that attach it. The worker opens `fifos` to switch it."""
 
     def __init__(
         self,
-        perf: Perf,
-        arguments: Sequence[str],
+        command: Sequence[str],
         pid: int,
         fifo_stem: Path,
         hurried: Callable[[], bool] = bool,
@@ -57,8 +51,9 @@ class AttachedPerf:
         self._control = os.open(self.fifos[0], os.O_WRONLY)
         self._ack = os.open(self.fifos[1], os.O_RDONLY)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._name = command[0]
         self._process = programs.start(
-            [perf.path, *arguments, "-D", "-1", "--control", "fd:{},{}".format(*theirs), "-p", str(pid)],
+            [*command, "-D", "-1", "--control", "fd:{},{}".format(*theirs), "-p", str(pid)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=self._errors,
@@ -99,7 +94,7 @@ class AttachedPerf:
         self._errors.seek(0)
         lines = self._errors.read(4096).decode(errors="replace").splitlines()
         self.complaint = " ".join(line.strip() for line in lines if not line.startswith("Events "))[:300]
-        programs.log_end(["perf"], self._process.returncode, self.complaint)
+        programs.log_end([self._name], self._process.returncode, self.complaint)
         self._errors.close()
         for fd in (self._control, self._ack):
             os.close(fd)
@@ -119,3 +114,17 @@ class AttachedPerf:
 
     def _is_overdue(self) -> bool:
         return time.monotonic() - self._asked_at > (_HURRIED_LIMIT_S if self._hurried() else _ACK_LIMIT_S)
+
+
+class AttachedPerf(Attached):
+    """`arguments` start with perf's subcommand, such as `record`."""
+
+    def __init__(
+        self,
+        perf: Perf,
+        arguments: Sequence[str],
+        pid: int,
+        fifo_stem: Path,
+        hurried: Callable[[], bool] = bool,
+    ) -> None:
+        super().__init__([perf.path, *arguments], pid, fifo_stem, hurried)

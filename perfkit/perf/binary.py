@@ -44,11 +44,20 @@ def find_perf() -> Perf:
         version = re.search(r"perf version ?(\S*)", said)
         if done.returncode or version is None:
             problems.append(f"{path} does not run: {said.splitlines()[0] if said else 'it printed nothing'}")
-        elif () < _numbers(version[1])[:2] < _OLDEST:
+        elif () < _numbers(version[1])[:2] < _OLDEST and not _has_control(path):
             problems.append(f"perf {version[1]} is too old to count by phase; that takes 5.9 or later")
         else:
             return Perf(path, version[1] or "unknown")
     raise NoPerf(problems[0] if problems else "perf is not installed", installed=bool(problems))
+
+
+def _has_control(path: str) -> bool:
+    """A distribution may add the option to an older perf."""
+    try:
+        done = programs.run([path, "stat", "-h"], env=environment(), timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return b"--control" in done.stdout + done.stderr
 
 
 def _candidates() -> list[str]:

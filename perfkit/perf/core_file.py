@@ -42,6 +42,7 @@ class Entry:
     unconfirmed: tuple[str, ...] = ()
     sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    if_missing: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ class CoreNotes:
             meanings=dict(sorted(meanings.items())),
             not_ratios=tuple(not_ratios),
             notes=entry.notes,
+            if_missing=entry.if_missing,
         )
 
     def _attempts_of(self, selector: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from perfkit._vendor.perf_stat_parser import Row
-from perfkit.record.events import FULL_PCT, split_name
+from perfkit.record.events import FULL_PCT, is_of_one_kind, split_name
 from perfkit.record.machine import Event
 from perfkit.record.run import Count
 
@@ -18,7 +18,7 @@ def count_of(event: Event, rows: Sequence[Row]) -> Count:
     value, unit = values[0], counted[0].unit or ""
     shares = [100.0 if row.running_pct is None else row.running_pct for row in counted]
     running_pct = min(100.0, round(sum(shares), 2))
-    if len(counted) > 1 and sum(shares) > 100.5:
+    if len(counted) > 1 and sum(shares) > 100.5 and not is_of_one_kind(counted[0].event):
         # The same event on several devices at once, such as memory controllers.
         value, running_pct = sum(values), min(shares)
     elif len(counted) > 1 and sum(shares) > 0:

@@ -20,6 +20,23 @@ SOFTWARE_CONFIGS = {
     "alignment-faults": 7,
     "emulation-faults": 8,
 }
+# Likewise of the generic hardware events, whose type is 0, and of the cache events, whose type is 3.
+HARDWARE_CONFIGS = {
+    name: config
+    for config, name in enumerate(
+        (
+            *("cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"),
+            *("bus-cycles", "stalled-cycles-frontend", "stalled-cycles-backend", "ref-cycles"),
+        )
+    )
+}
+CACHE_CONFIGS = {
+    f"{cache_name}-{access}": cache | index // 2 << 8 | index % 2 << 16
+    for cache, cache_name in enumerate(("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"))
+    for index, access in enumerate(
+        ("loads", "load-misses", "stores", "store-misses", "prefetches", "prefetch-misses")
+    )
+}
 
 _CACHE = (
     *("cache-references", "cache-misses", "L1-dcache-loads", "L1-dcache-load-misses"),
@@ -53,14 +70,7 @@ _SETS_BY_ARCH = {
     },
 }
 
-GENERIC_NAMES = {
-    *(*SOFTWARE_CONFIGS, *ALIASES, *ALIASES.values(), *_DEFAULT, "bus-cycles", "ref-cycles"),
-    *(
-        f"{cache}-{access}"
-        for cache in ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
-        for access in ("loads", "load-misses", "stores", "store-misses", "prefetches", "prefetch-misses")
-    ),
-}
+GENERIC_NAMES = {*SOFTWARE_CONFIGS, *HARDWARE_CONFIGS, *CACHE_CONFIGS, *ALIASES, CLOCK_EVENT}
 
 _ONE_EVENT = re.compile(r"(?:[^,/]|/[^/]*/|/)+")  # commas between slashes belong to a raw event
 
@@ -95,8 +105,8 @@ def is_software(event: str) -> bool:
     return split_name(event).base in SOFTWARE_CONFIGS
 
 
-def unknown_event(name: str) -> PerfkitError:
+def unknown_event(name: str, where_to_look: str) -> PerfkitError:
     return PerfkitError(
         f"There is no event called {name}.{nearest(name, [*GENERIC_NAMES, *SETS])} "
-        f"`perf list` shows this machine's events; the sets are {', '.join(SETS)}."
+        f"{where_to_look}; the sets are {', '.join(SETS)}."
     )

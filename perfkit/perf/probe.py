@@ -5,47 +5,90 @@ import os
 import re
 from collections.abc import Mapping
 
+from perfkit.perf.backend import Backend, Trial
 from perfkit.perf.binary import NoPerf, Perf, find_perf
 from perfkit.perf.cpus import kinds_of_core, setting, watched_cpus
-from perfkit.perf.events import CLOCK_EVENT, GENERIC_NAMES, unknown_event
+from perfkit.perf.direct import Direct
+from perfkit.perf.encodings import is_known
+from perfkit.perf.events import CLOCK_EVENT
 from perfkit.perf.passes import plan_passes
+from perfkit.perf.perf_stat import PerfStat
 from perfkit.perf.prober import Prober
-from perfkit.record.events import is_firmware, split_name
+from perfkit.record.events import split_name
 from perfkit.record.machine import Counting, CountStatus, Event
+
+_NEEDS_PERF = "only perf's tables know this name; install perf, or give the event's raw code, such as r1f"
 
 
 def probe(
-    events: Mapping[str, str], cpus: set[int] | None, *, multiplex: bool
+    events: Mapping[str, str],
+    cpus: set[int] | None,
+    *,
+    multiplex: bool,
+    no_perf: bool = False,
+    withheld: Mapping[str, Event] | None = None,
 ) -> tuple[Perf | None, Counting]:
-    """`events` maps each name to the set that it came from, if any."""
+    """`events` maps each name to the set that it came from, if any. The perf is None unless it works."""
     watched = watched_cpus()
     counting = Counting(
         paranoid=setting("perf_event_paranoid"), superuser=os.geteuid() == 0, watchdog=bool(watched)
     )
-    try:
-        perf = find_perf()
-    except NoPerf as error:
-        counting = dataclasses.replace(counting, state="broken" if error.installed else "missing")
-        return None, _without_perf(counting, events, str(error))
-    counting = dataclasses.replace(counting, perf_version=perf.version)
     # What fits beside the watchdog fits anywhere, so the trials run where it does.
     kinds = [members & watched or members for members in kinds_of_core(cpus)]
-    prober = Prober(perf, kinds, events)
-    if not prober.survey.rows:
-        counting = dataclasses.replace(
-            counting, state="not permitted" if prober.survey.forbidden else "broken"
+    perf, counting = (
+        (None, dataclasses.replace(counting, state="switched off")) if no_perf else _find(counting)
+    )
+    if perf:
+        prober = Prober(PerfStat(perf), kinds, events, withheld)
+        if prober.survey.counted:
+            return perf, planned(prober, dataclasses.replace(counting, backend="perf"), multiplex=multiplex)
+        problem = f"perf stat failed: {_complaint(prober.survey)}"
+        if prober.survey.forbidden:
+            return None, _uncounted(
+                dataclasses.replace(counting, state="not permitted", problem=problem), events
+            )
+        counting = dataclasses.replace(counting, state="broken", problem=problem)
+    # A plan that names a vendor's event still runs on those of its boards that have no perf.
+    tabled = [] if no_perf else [name for name in events if not events[name] and _only_perf_knows(name)]
+    settled = {name: Event(name, "not counted", reason=_NEEDS_PERF) for name in tabled} | dict(withheld or {})
+    prober = Prober(Direct(), kinds, events, settled)
+    if prober.survey.counted:
+        return None, planned(
+            prober, dataclasses.replace(counting, backend="perf_event_open"), multiplex=multiplex
         )
-        return None, _without_perf(counting, events, f"perf stat failed: {prober.survey.complaint}")
-    probed = _probe_each(prober, events)
+    problem = "; ".join(
+        filter(None, [counting.problem, f"perf_event_open failed: {_complaint(prober.survey)}"])
+    )
+    state = "not permitted" if prober.survey.forbidden else counting.state
+    return None, _uncounted(dataclasses.replace(counting, state=state, problem=problem), events)
+
+
+def backend_of(counting: Counting, perf: Perf | None) -> Backend | None:
+    """The one whose trials made this plan."""
+    return Direct() if counting.backend == "perf_event_open" else PerfStat(perf) if perf else None
+
+
+def planned(prober: Prober, counting: Counting, *, multiplex: bool) -> Counting:
+    probed = _probe_each(prober, prober.asked)
     passes = _plan(prober, probed, multiplex=multiplex)
-    return perf, dataclasses.replace(
+    return dataclasses.replace(
         counting,
         events=tuple(probed.values()),
         passes=passes,
         at_once=prober.at_once,
         at_limit=prober.at_limit,
-        kinds_of_core=len(kinds),
+        kinds_of_core=len(prober.kinds),
     )
+
+
+def _find(counting: Counting) -> tuple[Perf | None, Counting]:
+    try:
+        perf = find_perf()
+    except NoPerf as error:
+        return None, dataclasses.replace(
+            counting, state="broken" if error.installed else "missing", problem=str(error)
+        )
+    return perf, dataclasses.replace(counting, perf_version=perf.version)
 
 
 def _probe_each(prober: Prober, events: Mapping[str, str]) -> dict[str, Event]:
@@ -95,18 +138,20 @@ def _plan(prober: Prober, probed: dict[str, Event], *, multiplex: bool) -> tuple
     return tuple((*members, *everywhere) for members in passes)
 
 
-def _without_perf(counting: Counting, events: Mapping[str, str], problem: str) -> Counting:
-    if not counting.perf_version:
-        _refuse_typos(events)
+def _uncounted(counting: Counting, events: Mapping[str, str]) -> Counting:
     status: CountStatus = "not permitted" if counting.state == "not permitted" else "not counted"
     probed = tuple(Event(name) if name == CLOCK_EVENT else Event(name, status) for name in events)
-    return dataclasses.replace(counting, problem=problem, events=probed, passes=((),))
+    return dataclasses.replace(counting, events=probed, passes=((),))
 
 
-def _refuse_typos(events: Mapping[str, str]) -> None:
-    """Without perf, only the generic names can be checked. Vendors' have a dot, a slash or a colon."""
-    for name, from_set in events.items():
-        base = split_name(name).base
-        known = from_set or base in GENERIC_NAMES or is_firmware(name)
-        if not (known or re.search(r"[./:]|^r[0-9a-f]+$", base)):
-            raise unknown_event(name)
+def _only_perf_knows(name: str) -> bool:
+    """A vendor's name has a dot, a slash or a colon. Any other that is unknown is taken for a typo."""
+    is_vendors = re.search(r"[./:]|^fw_", split_name(name).base) is not None
+    return is_vendors and not is_known(name)
+
+
+def _complaint(trial: Trial) -> str:
+    if trial.error:
+        return os.strerror(trial.error)
+    lines = [line.strip() for line in trial.said.splitlines() if line.strip() not in ("", "Error:")]
+    return lines[0][:200] if lines else "it printed no counts"

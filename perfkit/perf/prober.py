@@ -1,13 +1,13 @@
 """The trials of one probe: each event alone, and then some of them together."""
 
+import errno
 import functools
 from collections.abc import Mapping, Sequence
 
 from perfkit._vendor.perf_stat_parser import Row
-from perfkit.perf.binary import Perf
+from perfkit.perf.backend import Backend, Trial
 from perfkit.perf.counts import count_of
-from perfkit.perf.events import CLOCK_EVENT, GENERIC_NAMES, SOFTWARE_CONFIGS, is_software, unknown_event
-from perfkit.perf.trial import Trial, run_trial
+from perfkit.perf.events import CLOCK_EVENT, GENERIC_NAMES, SOFTWARE_CONFIGS, is_software
 from perfkit.record.events import FULL_PCT, is_firmware, split_name
 from perfkit.record.machine import CountStatus, Event
 
@@ -20,11 +20,18 @@ _SURELY_NOT_ZERO = 20
 class Prober:
     """Starts as few perfs as it can: each costs a slow board some 60 million instructions."""
 
-    def __init__(self, perf: Perf, kinds: list[set[int]], events: Mapping[str, str]) -> None:
-        self._perf = perf
-        self._kinds = kinds
-        self._asked = events
-        self._events: dict[str, Event | None] = {}
+    def __init__(
+        self,
+        backend: Backend,
+        kinds: list[set[int]],
+        events: Mapping[str, str],
+        settled: Mapping[str, Event] | None = None,
+    ) -> None:
+        """The `settled` events are never tried."""
+        self._backend = backend
+        self.kinds = kinds
+        self.asked = events
+        self._events: dict[str, Event | None] = dict(settled or {})
         self._trials: dict[str, list[Trial]] = {}
         self._counts_alone: dict[str, dict[int, float]] = {}  # by the kinds of core on which it counts
         self._verdicts: dict[tuple[str, ...], bool] = {}  # by order too: firmware gives counters first come
@@ -35,7 +42,7 @@ class Prober:
         self.user_only = bool(rows) and split_name(rows[0].event).privilege == "user"
 
     def alone(self, name: str) -> Event | None:
-        """None when perf does not know the name."""
+        """None when the name is unknown."""
         if name not in self._events:
             self._events[name] = self._probe(name)
         return self._events[name]
@@ -49,7 +56,7 @@ class Prober:
             return False
         key = tuple(names)
         if key not in self._verdicts:
-            fit = self._verdicts[key] = all(self._fits_on(kind, key) for kind in range(len(self._kinds)))
+            fit = self._verdicts[key] = all(self._fits_on(kind, key) for kind in range(len(self.kinds)))
             self.at_once = max(self.at_once, len(key) if fit else 1)
             self.at_limit |= not fit
         return self._verdicts[key]
@@ -63,7 +70,7 @@ class Prober:
         present = [name for name in names if kind in self._counts_alone[name]]
         if len(present) < 2:
             return True
-        rows = run_trial(self._perf, names, self._kinds[kind]).rows
+        rows = self._backend.trial(names, self.kinds[kind]).rows
         for name in present:
             event = self._events[name]
             assert event
@@ -76,16 +83,21 @@ class Prober:
 
     def _survey(self, events: Mapping[str, str]) -> Trial:
         """All at once, which spares one perf for each event that the machine lacks."""
-        names = [name for name, from_set in events.items() if name not in (from_set, CLOCK_EVENT)]
-        survey = run_trial(self._perf, list(dict.fromkeys(["page-faults", *names])), self._kinds[0])
-        if survey.rows:
+        names = [
+            name
+            for name, from_set in events.items()
+            if name not in (from_set, *self._events)
+            and split_name(name).base not in (CLOCK_EVENT, *_OF_CHILDREN_ONLY)
+        ]
+        survey = self._backend.trial(list(dict.fromkeys(["page-faults", *names])), self.kinds[0])
+        if survey.counted:
             return survey
         for name in names if survey.unknown_name else ():
             if not events[name] and name not in GENERIC_NAMES:
-                trial = run_trial(self._perf, [name], None)
+                trial = self._backend.trial([name], None)
                 if trial.unknown_name and not trial.forbidden:
-                    raise unknown_event(name)
-        return run_trial(self._perf, ["page-faults"], self._kinds[0])
+                    raise self._backend.unknown_event(name)
+        return self._backend.trial(["page-faults"], self.kinds[0], verbose=True)
 
     def _probe(self, name: str) -> Event | None:
         base = split_name(name).base
@@ -96,19 +108,21 @@ class Prober:
         spellings = (name, f"{name}:u") if self.user_only else (name,)
         rows = [row for row in self.survey.rows if row.event in spellings]
         # perf 6.12 prints a cache event without its modifier, so a row of this name may be another's.
-        surveyed = rows[0] if len(rows) == 1 and name in self._asked else None
-        if surveyed and is_software(name):
-            return _software(name, surveyed)
-        if surveyed and surveyed.status == "not supported" and not self._needs_the_kernel:
+        surveyed = rows[0] if len(rows) == 1 and name in self.asked else None
+        if surveyed and surveyed.status != "not supported":
+            if is_software(name):
+                return _software(name, surveyed)
+        # From 6.18 perf calls a refused event `not supported` too. Only one with a filter or a PMU can be.
+        elif surveyed and not {":", "/"} & set(name) and not self._needs_the_kernel:
             return Event(name, "not supported")
         trials = self._trials_of(name)
-        if trials[0].rows and is_software(name):
+        if trials[0].counted and is_software(name):
             return _software(name, trials[0].rows[0])
         return self._counting(name, trials) or self._dead(name, trials[0])
 
     def _trials_of(self, name: str) -> list[Trial]:
         if name not in self._trials:
-            self._trials[name] = [run_trial(self._perf, [name], cpus, verbose=True) for cpus in self._kinds]
+            self._trials[name] = [self._backend.trial([name], cpus, verbose=True) for cpus in self.kinds]
         return self._trials[name]
 
     def _counting(self, name: str, trials: list[Trial]) -> Event | None:
@@ -117,8 +131,12 @@ class Prober:
         }
         if not counted:
             return None
+        if len(counted) < len(trials) and "/" not in name:
+            # Its count would be scaled up to the whole run, and set against events of every core.
+            reason = "only one kind of core counts it; pin the workload to that kind with --cpus"
+            return Event(name, "not supported", reason=reason)
         self._counts_alone[name] = {kind: row.value or 0 for kind, row in counted.items()}
-        encodings = trials[min(counted)].encodings()
+        encodings = trials[min(counted)].encodings
         in_kernel = any(encoding.get("type") in _SOFTWARE_AND_TRACEPOINT for encoding in encodings)
         printed, asked = (split_name(each).privilege for each in (counted[min(counted)].event, name))
         return Event(
@@ -136,7 +154,7 @@ class Prober:
             return None
         if any(row.status == "not counted" for row in trial.rows):
             return Event(name, "not counted", reason="the kernel accepts it but gives it no counter")
-        if trial.found_invalid and self._needs_the_kernel:
+        if trial.error == errno.EINVAL and self._needs_the_kernel:
             return Event(name, "not permitted", reason="this core cannot count user code alone")
         return Event(name, "not supported")
 
@@ -147,13 +165,11 @@ class Prober:
             row.value is not None and split_name(row.event).base == "cycles" for row in self.survey.rows
         ):
             return False
-        return self._trials_of("cycles")[0].found_invalid
+        return self._trials_of("cycles")[0].error == errno.EINVAL  # an absent event is ENOENT
 
 
 def _software(name: str, row: Row) -> Event:
     base, _, privilege = split_name(row.event)
-    if row.status == "not supported":
-        return Event(name, "not supported")
     if privilege == "user" and base in _KERNEL_ONLY:
         status: CountStatus = "not counted" if split_name(name).privilege == "user" else "not permitted"
         return Event(name, status, reason="it happens in the kernel, which was left out")

@@ -59,3 +59,4 @@ class Method:
     # Passes that follow the last phase, in order, each with its options: see extras.py.
     extras: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=PATHS)
     revision: str | None = field(default=None, metadata=TEXT)
+    no_perf: bool = False  # count through perf_event_open

@@ -74,6 +74,11 @@ def split_name(event: str) -> Name:
     return Name(ALIASES.get(base, base), pmu, privilege)
 
 
+def is_of_one_kind(event: str) -> bool:
+    """Whether it names the PMU of one kind of core, on a machine that has several."""
+    return event.startswith(("cpu_", "armv", "apple_")) and "/" in event
+
+
 def is_firmware(event: str) -> bool:
     return _FIRMWARE.fullmatch(split_name(event).base) is not None
 

@@ -6,6 +6,7 @@ from typing import Literal
 from perfkit.record.outside import PATHS, VARIABLES
 
 CountStatus = Literal["counted", "not supported", "not counted", "not permitted", "suspect"]
+PmuDriver = Literal["sbi", "legacy", "thead-c900", "thead-c910", "unknown", ""]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Core:
     meanings: dict[str, Meaning] = field(default_factory=dict)
     not_ratios: tuple[str, ...] = ()  # miss events whose usual partner is not their total
     notes: tuple[str, ...] = ()
+    if_missing: dict[str, str] = field(default_factory=dict)  # what to try where an event does not count
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Machine:
     distro: str = ""  # ID and ID_LIKE of os-release
     gpus: tuple[str, ...] = ()
     core: Core | None = None
+    pmu_driver: PmuDriver = ""  # on RISC-V, where it decides what a raw code means
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,10 @@ class Event:
 
 @dataclass(frozen=True)
 class Counting:
-    """What perf could do here, and the passes that were planned from that."""
+    """What could be counted here, and the passes that were planned from that."""
 
     perf_version: str = ""
-    state: Literal["working", "missing", "broken", "not permitted"] = "working"
+    state: Literal["working", "missing", "broken", "not permitted", "switched off"] = "working"  # of perf
     problem: str = field(default="", metadata=PATHS)
     paranoid: int | None = None
     superuser: bool = False
@@ -87,6 +90,11 @@ class Counting:
     kinds_of_core: int = 1
     watchdog: bool = False  # the NMI watchdog is on, and may hold a counter
     unscaled: bool | None = None  # simpleperf's: a count that ran for part of the time is too low
+    backend: Literal["perf", "perf_event_open", ""] = ""  # what counted; in older records, only perf could
+
+    @property
+    def works(self) -> bool:
+        return self.state == "working" or self.backend == "perf_event_open"
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 
 from perfkit.analysis.contention import other_cpus
 from perfkit.analysis.findings import Finding, findings_of
-from perfkit.analysis.findings.torch_build import vector_extension
 from perfkit.analysis.units import counted, memory, with_commas
+from perfkit.analysis.vectors import vector_extension
 from perfkit.record.extras import torch_import_of
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
@@ -25,7 +25,7 @@ def doctor_document(record: Record) -> Document:
     states = event_states(record)
     findings = [finding for finding in findings_of(record) if finding.code not in _OF_THE_WORKLOAD]
     sections = [Section("", [Facts(facts)])]
-    if record.counting.state == "working":
+    if record.counting.works:
         sections.append(Section("Events", [_event_table(states)]))
     sections.append(Section("Findings", [Findings(findings) if findings else Paragraph("None.", "good")]))
     sections.append(Section("Details", _details(record), brief=False))
@@ -77,6 +77,7 @@ def _perf(record: Record) -> Pairs:
     user = "as root" if counting.superuser else "as an ordinary user"
     return [
         ("perf", with_commas(counting.perf_version, counting.state, user, paranoid)),
+        ("Counting", "through perf_event_open" if counting.backend == "perf_event_open" else ""),
         ("Counters", counters_text(record)),
     ]
 

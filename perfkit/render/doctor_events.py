@@ -63,7 +63,7 @@ def _state(event: Event, total: Total | None, check: LoopCheck | None, meaning: 
 
 def counters_text(record: Record) -> str:
     counting, core = record.counting, record.machine.core
-    if counting.state != "working":
+    if not counting.works:
         return ""
     if not counting.at_once:
         states = {event.status for event in counting.events if is_hardware(event.name)}

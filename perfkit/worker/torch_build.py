@@ -53,11 +53,12 @@ def _ask(question: Callable[[], Any], unknown: Any) -> Any:
 
 
 def _devices(torch: Any) -> list[str]:
-    backends = [getattr(torch, name, None) for name in ("cuda", "xpu")]
+    """Only those that are in use: asking a device for its name starts it."""
+    backends: list[Any] = [getattr(torch, name, None) for name in ("cuda", "xpu")]
     return [
         backend.get_device_name(index)
         for backend in backends
-        if backend is not None and backend.is_available()
+        if getattr(backend, "is_initialized", bool)()
         for index in range(backend.device_count())
     ]
 
@@ -68,7 +69,7 @@ def _blas(config: str) -> tuple[str, str]:
     name = built.group(1) if built else ""
     if name in ("mkl", "accelerate"):
         return name, ""
-    with open("/proc/self/maps") as maps:
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
         paths = {line.split(None, 5)[-1].strip() for line in maps if re.search("blas|blis|mkl", line)}
     # numpy and scipy bring private copies that torch does not call.
     paths = {path for path in paths if not re.search(r"(numpy|scipy)\.libs|cublas|rocblas|hipblas", path)}
@@ -78,8 +79,8 @@ def _blas(config: str) -> tuple[str, str]:
         try:
             library = ctypes.CDLL(path, mode=os.RTLD_NOLOAD | os.RTLD_NOW)
             library.openblas_get_config.restype = library.openblas_get_corename.restype = ctypes.c_char_p
-        except (OSError, AttributeError):
+        except (OSError, AttributeError, UnicodeError):
             continue
         return library.openblas_get_config().decode().strip(), library.openblas_get_corename().decode()
-    loaded = ", ".join(sorted(os.path.basename(path) for path in paths))
+    loaded = os.fsencode(", ".join(sorted(map(os.path.basename, paths)))).decode(errors="replace")
     return f"{name} ({loaded})" if loaded else name, ""

@@ -4,6 +4,7 @@ It answers `perf stat -x ';' ... -- true` as the dict in FAKE_PMU says:
     kinds     {pmu: {"cpus": [...], "counters": N}}; with several, it prints perf's hybrid names
     watchdog  the CPUs on which one counter is taken
     dead      events that are accepted, never run, and starve those after them
+    only_on   {event: the one kind of core that has it}
     nameless  true: as in perf 6.12, a cache event is printed without its modifier
 """
 
@@ -37,7 +38,7 @@ def main(words):
             continue
         own_kind, _, base = event.strip("/").rpartition("/")
         for number, kind in enumerate(kinds):
-            if own_kind not in ("", kind):
+            if own_kind not in ("", kind) or pmu.get("only_on", {}).get(base, kind) != kind:
                 continue
             if kind == here:
                 free -= base not in FIXED

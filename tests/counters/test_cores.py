@@ -36,6 +36,11 @@ BOARDS = {
     "nameless": (THEAD, "0x0", "acme,board", "riscv"),
     "bpi-f3": ("0x710", "0x8000000058000001", "bananapi,bpi-f3 spacemit,k1", "spacemit,x60"),
     "virt": ("0x0", "0x0", "riscv-virtio", "riscv"),
+    "duo-s": (THEAD, "0x0", "cvitek,cv181x", "riscv"),
+    "c930": (THEAD, "0x8000000009201600", "acme,board", "riscv"),
+    "rz-five": ("0x31e", "0x8000000000008a45", "renesas,r9a07g043", "andestech,ax45mp"),
+    "xiangshan": ("0x0", "0x19", "acme,board", "riscv"),
+    "titan": ("0x0", "0x0", "ultrarisc,dp1000", "riscv"),
     "stranger": ("0x999", "0x1", "acme,board", "acme,core"),
 }
 EIGHT = {
@@ -90,7 +95,11 @@ def messages(record):
     ("board", "name", "misleading"),
     [
         ("unmatched", "SiFive U74", {"cache-references", "cache-misses", "LLC-load-misses"}),
-        ("visionfive2", "SiFive U74 (JH7110)", {"cache-references", "cache-misses", "LLC-load-misses"}),
+        (
+            "visionfive2",
+            "SiFive U74 (JH7110)",
+            {"cache-references", "cache-misses", "LLC-load-misses", "branch-misses"},
+        ),
         ("premier", "SiFive P550", {"cache-misses"}),
         ("nezha", "T-Head C906", {"cache-references", "cache-misses"}),
         ("licheepi4a", "T-Head C910", {"cache-references", "cache-misses"}),
@@ -99,6 +108,11 @@ def messages(record):
         ("nameless", "T-Head C9xx", {"cache-references", "cache-misses"}),
         ("bpi-f3", "SpacemiT X60", set()),
         ("virt", "QEMU", set()),
+        ("duo-s", "T-Head C906", {"cache-references", "cache-misses"}),
+        ("c930", "XuanTie C930", set()),
+        ("rz-five", "Andes AX45", set()),
+        ("xiangshan", "XiangShan", set()),
+        ("titan", "UltraRISC DP1000", set()),
     ],
 )
 def test_each_core_is_known_with_its_misleading_events(machine, board, name, misleading):
@@ -118,6 +132,7 @@ def test_an_old_kernel_without_ids_still_has_the_device_tree(machine, board):
         ("licheepi4a", "vector", ["r1f"]),
         ("pioneer", "stalls", ["cycles", "r27", "r28"]),
         ("bpi-f3", "vector", ["r3b", "r39", "r3a", "r97"]),
+        ("visionfive2", "branch", ["branches", "branch-misses", "r2001"]),
         ("unmatched", "tlb", ["r1002"]),
         ("premier", "cache", ["r202"]),
         ("nezha", "vector", ["vector"]),

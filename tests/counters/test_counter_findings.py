@@ -32,7 +32,7 @@ def imported(name):
         ("ubuntu debian", "`sudo apt install linux-tools-common linux-tools-$(uname -r)`"),
         ("fedora", "`sudo dnf install perf`"),
         ("openeuler", "`sudo dnf install perf`"),
-        ("bianbu debian", "`sudo apt install linux-perf`"),
+        ("raspbian debian", "`sudo apt install linux-perf`"),
         ("", "on openEuler"),
     ],
 )

@@ -3,9 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from running import needs_perf
 
 from perfkit.errors import PerfkitError
-from perfkit.perf import cpus
+from perfkit.perf import binary, cpus
 from perfkit.perf.events import expand
 from perfkit.perf.probe import probe
 
@@ -121,29 +122,50 @@ def test_real_perf_counts_page_faults_and_refuses_a_typo():
         probed("cylces")
 
 
+@two_cpus
+def test_an_event_of_one_kind_of_core_is_counted_only_when_pinned_there(pmu):
+    pmu(kinds=HYBRID, only_on={"L1-dcache-load-misses": "big"})
+    (event,) = probed("L1-dcache-load-misses").events
+    assert event.status == "not supported" and "--cpus" in event.reason
+    assert probed("L1-dcache-load-misses", {FIRST}).events[0].status == "counted"
+
+
+@needs_perf
 @pytest.mark.parametrize(
-    ("text", "state", "problem"),
+    ("text", "problem"),
     [
-        ("echo 'WARNING: perf not found for kernel 6.1' >&2; exit 2", "broken", "not found for kernel"),
-        ("echo 'perf version 4.19.1'", "broken", "too old"),
-        (
-            "[ $1 = stat ] || exec echo 'perf version 6.1'; echo 'No permission to enable it' >&2; exit 255",
-            "not permitted",
-            "No permission",
-        ),
+        ("echo 'WARNING: perf not found for kernel 6.1' >&2; exit 2", "not found for kernel"),
+        ("echo 'perf version 4.19.1'", "too old"),
+        ("[ $1 = stat ] || exec echo 'perf version 6.1'; echo 'Bus error' >&2; exit 135", "Bus error"),
     ],
 )
-def test_a_perf_that_cannot_count_leaves_the_clock(tmp_path, monkeypatch, text, state, problem):
+def test_a_broken_perf_gives_way_to_perf_event_open(tmp_path, monkeypatch, text, problem):
     monkeypatch.setenv("PERFKIT_PERF", script(tmp_path / "perf", text))
     counting = probed("basic")
-    assert counting.state == state
+    assert (counting.state, counting.backend) == ("broken", "perf_event_open")
     assert problem in counting.problem
+    assert statuses(counting)["task-clock"] == "counted"
+
+
+def test_a_perf_that_is_not_permitted_leaves_the_clock(tmp_path, monkeypatch):
+    text = "[ $1 = stat ] || exec echo 'perf version 6.1'; echo 'No permission to enable it' >&2; exit 255"
+    monkeypatch.setenv("PERFKIT_PERF", script(tmp_path / "perf", text))
+    counting = probed("basic")
+    assert counting.state == "not permitted"
+    assert "No permission" in counting.problem
     assert [name for name, status in statuses(counting).items() if status == "counted"] == ["duration_time"]
 
 
-def test_the_binary_behind_a_failing_launcher_is_found(tmp_path, monkeypatch):
-    from perfkit.perf import binary
+def test_an_old_perf_with_the_control_option_is_taken(tmp_path, monkeypatch):
+    text = (
+        "[ $1 = stat ] || exec echo 'perf version 4.18.0-553.el8'; echo ' --control "
+        "<fd:ctl-fd>' >&2; exit 129"
+    )
+    monkeypatch.setenv("PERFKIT_PERF", script(tmp_path / "perf", text))
+    assert binary.find_perf().version == "4.18.0-553.el8"
 
+
+def test_the_binary_behind_a_failing_launcher_is_found(tmp_path, monkeypatch):
     script(tmp_path / "bin" / "perf", "exit 2")
     for version in ("6.9", "6.10"):
         script(tmp_path / f"tools-{version}" / "perf", f"echo 'perf version {version}'")

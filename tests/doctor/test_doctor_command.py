@@ -3,6 +3,7 @@ import os
 import sys
 
 import pytest
+from running import perf_counts
 
 from perfkit.inputs import load_records
 
@@ -88,7 +89,7 @@ def test_without_perf_it_says_how_to_install_it(doctor, bare_python, tmp_path):
     (tmp_path / "perf").chmod(0o755)
     rows = doctor("--python", bare_python, env={**os.environ, "PERFKIT_PERF": str(tmp_path / "perf")})
     assert "Install it with" in rows["perf-broken"]["detail"]
-    assert rows["cycles"]["state"] == "not counted"
+    assert rows["page-faults"]["state"] == ("checked" if perf_counts() else "not permitted")
 
 
 def test_a_kept_record_renders_again_in_every_format(perfkit, bare_python):

@@ -11,7 +11,7 @@ NEVER_SCRUBBED = {
     "Case": "test device dtype mode input_shape cpus",
     "Method": "events label",
     "Machine": "host model cpu arch isa vector core_ids compatible pmu_node governor kernel os distro gpus",
-    "Core": "name counters vector unfiltered not_ratios notes",
+    "Core": "name counters vector unfiltered not_ratios notes if_missing",
     "Meaning": "counts rate",
     "Counting": "perf_version passes",
     "Event": "name privilege printed",

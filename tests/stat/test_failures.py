@@ -178,7 +178,7 @@ def test_a_disk_that_fills_damages_no_record(perfkit, model, tmp_path):
 @pytest.mark.parametrize(
     ("script", "status"),
     [
-        ("echo 'WARNING: perf not found for kernel 6.8' >&2; exit 2", "not counted"),
+        ("echo 'WARNING: perf not found for kernel 6.8' >&2; exit 2", "counted"),
         (
             '[ "$1" = --version ] && { echo perf version 6.12; exit; }\n'
             "echo 'Access to performance monitoring and observability operations is limited.' >&2; exit 255",
@@ -192,7 +192,7 @@ def test_without_a_working_perf_the_run_gives_times_and_memory(perfkit, model, t
     assert done.returncode == 0
     runs = api.load(tmp_path / "reports")
     assert runs.summary.latency_s[0] > 0 and runs.summary.peak_rss_bytes[0] > 0
-    assert set(runs.counters.query("event != 'duration_time'").status) == {status}
+    assert set(runs.counters.query("event in ('task-clock', 'page-faults')").status) == {status}
     assert runs.findings.message.str.contains("perf").sum() == 1
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from perfkit.analysis.advice import as_root, install_torch
 from perfkit.analysis.findings import Finding
-from perfkit.analysis.findings.torch_build import vector_extension
 from perfkit.analysis.loop_checks import loop_checks
 from perfkit.analysis.units import listed
+from perfkit.analysis.vectors import vector_extension
 from perfkit.record.extras import KNOWN_LOOPS, TORCH_IMPORT, TORCH_KERNELS, torch_import_of
 from perfkit.record.run import Record
 

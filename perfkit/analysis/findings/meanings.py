@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from perfkit.analysis.event_states import counted_events, named
 from perfkit.analysis.findings import Finding
 from perfkit.record.events import FIXED_EVENTS, MISS_PAIRS, split_name
-from perfkit.record.machine import Core
+from perfkit.record.machine import Core, Machine
 from perfkit.record.run import Record
 
 _BASES = {
@@ -18,6 +18,8 @@ _BASES = {
         "other firmware may differ."
     ),
 }
+# As Linux maps the generic cache events, in arm_pmuv3.c and arch/x86/events.
+_CACHE_LEVELS = {"aarch64": "L1 D-cache", "AuthenticAMD": "L2 cache", "GenuineIntel": "last-level cache"}
 
 
 def find(record: Record) -> Iterator[Finding]:
@@ -31,6 +33,10 @@ def find(record: Record) -> Iterator[Finding]:
                 f"{named(programmable)} count: it may not be what the names say."
             )
             yield Finding("unknown-core", "note", seen, "Describe the core in a file named by PERFKIT_CORES.")
+        elif "cache-misses" in programmable and (level := _cache_level(record.machine)):
+            seen = f"On this CPU, cache-misses and the cache miss rate are those of the {level}."
+            advice = "Other makers' CPUs count another level under the same name, so do not compare them."
+            yield Finding("event-meanings", "note", seen, advice)
     elif core.emulated:
         if counted:
             seen = f"This machine is {core.name}: its cycles, IPC, TLB misses and times describe no hardware."
@@ -38,6 +44,10 @@ def find(record: Record) -> Iterator[Finding]:
             yield Finding("emulated", "note", seen, advice)
     elif programmable:
         yield from _meanings(core, programmable)
+
+
+def _cache_level(machine: Machine) -> str:
+    return _CACHE_LEVELS.get(machine.core_ids.get("vendor_id", machine.arch), "")
 
 
 def _meanings(core: Core, events: list[str]) -> Iterator[Finding]:
@@ -56,7 +66,7 @@ def _meanings(core: Core, events: list[str]) -> Iterator[Finding]:
     basis = _BASES.get(core.basis, "")
     if misleading:
         seen = f"On the {core.name}, {'; '.join(misleading)}.{no_rates}"
-        advice = f"{basis} `-e cache` and `-e stalls` pick events that suit this core."
+        advice = f"{basis} `-e cache`, `-e branch` and `-e stalls` pick events that suit this core."
         yield Finding("misleading-events", "warning", seen, advice.strip())
     else:
         doubted = [name for name in events if name not in known or not known[name].confirmed]

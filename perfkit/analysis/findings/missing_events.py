@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from perfkit.analysis.event_states import events_of, named
 from perfkit.analysis.findings import Finding
-from perfkit.record.events import FIXED_EVENTS, TRAP_EVENTS, is_hardware, split_name
+from perfkit.record.events import FIXED_EVENTS, TRAP_EVENTS, is_hardware, is_of_one_kind, split_name
+from perfkit.record.extras import KERNELS, OPERATORS
 from perfkit.record.machine import Event
 from perfkit.record.run import Record
 
 
 def find(record: Record) -> Iterator[Finding]:
-    if record.counting.state != "working":
+    if not record.counting.works:
         return
     events = events_of(record)
     missing = [event for event in events if event.status in ("not supported", "not counted")]
@@ -21,10 +22,24 @@ def find(record: Record) -> Iterator[Finding]:
         for e in missing
         if e.status == "not supported" and split_name(e.name).base in FIXED_EVENTS
     )
-    if lacks_fixed and not has_counters:
+    if advice := _cores_own_advice(record, missing):
+        yield Finding("events-missing", "note", _what_is_missing(missing), advice)
+    elif lacks_fixed and not has_counters:
         yield _no_counters(record)
     elif missing:
         yield Finding("events-missing", "note", _what_is_missing(missing), _how_to_get(record, missing))
+    if record.machine.pmu_driver == "unknown":
+        seen = (
+            "perfkit cannot tell which PMU driver this kernel uses, so it sends no raw event: a driver "
+            "may misread one."
+        )
+        advice = (
+            "`ls /sys/bus/event_source/devices /sys/bus/platform/drivers/*pmu*` and `dmesg | "
+            "grep -i pmu` would "
+            "tell. If you know what a code means there, write it as cpu/config=0x1f/."
+        )
+        yield Finding("unknown-pmu-driver", "note", seen, advice)
+    yield from _lost_by_operators(record)
     passes = record.counting.passes
     if record.case.kind == "command" and len(passes) > 1:
         left_out = [name for members in passes[1:] for name in members if name not in passes[0]]
@@ -33,8 +48,23 @@ def find(record: Record) -> Iterator[Finding]:
         yield Finding("events-did-not-fit", "note", seen, advice)
 
 
-def _is_of_one_kind(event: str) -> bool:
-    return split_name(event).pmu.startswith(("cpu_", "armv"))
+def _lost_by_operators(record: Record) -> Iterator[Finding]:
+    operators = OPERATORS.of(record)
+    if not (operators and operators.counted_step_s and KERNELS.was_asked(record)):
+        return
+    planned = {name for members in record.counting.passes for name in members} - set(operators.events)
+    if lost := [event.name for event in record.counting.events if event.encodings and event.name in planned]:
+        seen = f"The operators have no counts of {named(lost)}. The phases' counts are not affected."
+        advice = (
+            "Each event needs a free counter, and one file descriptor for each thread. Raise `ulimit -n`, or "
+            "use fewer --threads or events."
+        )
+        yield Finding("operator-counts-missing", "warning", seen, advice)
+
+
+def _cores_own_advice(record: Record, missing: list[Event]) -> str:
+    hints = record.machine.core.if_missing if record.machine.core else {}
+    return " ".join(dict.fromkeys(hints[base] for e in missing if (base := split_name(e.name).base) in hints))
 
 
 def _no_counters(record: Record) -> Finding:
@@ -68,7 +98,7 @@ def _how_to_get(record: Record, missing: list[Event]) -> str:
         return ""
     maybe_riscv = machine.arch.startswith("riscv") or not machine.arch
     if never_ran := [event for event in unexplained if event.status == "not counted"]:
-        if all(_is_of_one_kind(event.name) for event in never_ran):
+        if all(is_of_one_kind(event.name) for event in never_ran):
             return "The workload may never have run on that kind of core."
         starved = " On RISC-V before about Linux 6.10, an unmapped event starves those after it."
         return (
@@ -80,6 +110,8 @@ def _how_to_get(record: Record, missing: list[Event]) -> str:
     if not machine.arch.startswith("riscv"):
         mapped = " On RISC-V, that is what the device tree's riscv,pmu node maps." if maybe_riscv else ""
         return f"`perf list` shows what the machine counts.{mapped}"
+    if machine.pmu_driver not in ("sbi", ""):
+        return "This kernel does not use Linux's SBI PMU driver, and its own decides what can be counted."
     if machine.pmu_node is None and machine.compatible:
         return "The device tree has no riscv,pmu node, from which the firmware learns how to count them."
     return (

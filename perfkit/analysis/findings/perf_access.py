@@ -13,7 +13,17 @@ _STILL_MEASURED = "Times and memory are still measured."
 
 def find(record: Record) -> Iterator[Finding]:
     counting = record.counting
-    if counting.state == "missing":
+    if counting.backend == "perf_event_open":
+        yield from _without_perf(record)
+        yield from _partly_permitted(record)
+    elif counting.state == "switched off" or (
+        counting.state == "missing" and counting.paranoid is None and counting.problem
+    ):
+        seen = f"No event is counted: {counting.problem}. {_STILL_MEASURED}"
+        yield Finding(
+            "perf-broken", "warning", seen, permit_perf(record) if counting.paranoid is None else ""
+        )
+    elif counting.state == "missing":
         seen = f"perf is not installed, so no event is counted. {_STILL_MEASURED}"
         yield Finding("perf-missing", "warning", seen, install_perf(record))
     elif counting.state == "broken":
@@ -25,10 +35,27 @@ def find(record: Record) -> Iterator[Finding]:
             advice = permit_perf(record) if counting.paranoid is None else "`perf stat true` shows the rest."
         yield Finding("perf-broken", "warning", seen, advice)
     elif counting.state == "not permitted":
-        seen = f"perf is not permitted to count{_paranoid(record)}, so no event is counted. {_STILL_MEASURED}"
+        who = "perf" if counting.perf_version else "perf_event_open"
+        seen = (
+            f"{who} is not permitted to count{_paranoid(record)}, so no event is counted. {_STILL_MEASURED}"
+        )
         yield Finding("perf-not-permitted", "warning", seen, permit_perf(record))
     else:
         yield from _partly_permitted(record)
+
+
+def _without_perf(record: Record) -> Iterator[Finding]:
+    counting = record.counting
+    if counting.state == "switched off":
+        return
+    missing = counting.state == "missing"
+    cause = "perf is not installed" if missing else f"perf does not work ({counting.problem.rstrip('.')})"
+    seen = (
+        f"{cause}, so perfkit counted through perf_event_open. Only the kernels of `perfkit profile`, and "
+        "events by their vendor's names, still need perf."
+    )
+    advice = install_perf(record) + ("" if missing else " PERFKIT_PERF names a perf that is elsewhere.")
+    yield Finding("perf-missing" if missing else "perf-broken", "note", seen, advice)
 
 
 def _partly_permitted(record: Record) -> Iterator[Finding]:

@@ -5,16 +5,35 @@ from collections.abc import Iterator
 
 from perfkit.analysis.findings import Finding, Severity
 from perfkit.analysis.symbols import is_generic_core
+from perfkit.analysis.vectors import DRAFT, RVV, UNKNOWN_VERSION, vector_extension
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
 
+__all__ = ["find", "vector_extension"]
+
 _SCALAR = ("DEFAULT", "NO AVX")
+_DRAFT_ADVICE = "RVV 1.0 code raises SIGILL here: this core needs a toolchain that targets xtheadvector."
+_FIND_THE_VERSION = (
+    "Before you build anything, run `perfkit doctor` on the board: it tries the instructions, "
+    "and tells RVV 1.0 "
+    "from its draft. Code for one raises SIGILL on the other."
+)
+_SWITCHED_OFF = (
+    " This kernel keeps the vector unit off. Linux 6.14 and later turn it on with `mitigations=off`, which "
+    "opens the GhostWrite hole on a C910 or C920."
+)
 # Extensions for which ATen's capability would say so. Its DEFAULT kernels already use SSE2 and NEON.
 _VECTOR_ADVICE = {
     "AVX2": "Use a build with AVX2 kernels, such as PyTorch's own wheels.",
     "AVX-512": "Use a build with AVX2 and AVX-512 kernels, such as PyTorch's own wheels.",
-    "RVV": "Build torch with GCC 14 or Clang 17 and -march=rv64gcv, so that the compiler vectorises them.",
-    "RVV 0.7.1": "RVV 1.0 code raises SIGILL here: this core needs a toolchain that targets xtheadvector.",
+    RVV: "Build torch with GCC 14 or Clang 17 and -march=rv64gcv, so that the compiler vectorises them.",
+    DRAFT: _DRAFT_ADVICE,
+    UNKNOWN_VERSION: _FIND_THE_VERSION,
+}
+_BLAS_ADVICE = {
+    RVV: "Matrix products run there: build OpenBLAS with TARGET=RISCV64_ZVL128B.",
+    DRAFT: "Matrix products run there: build OpenBLAS with TARGET=C910V, which takes the Xuantie toolchain.",
+    UNKNOWN_VERSION: _FIND_THE_VERSION,
 }
 _VECTOR_MARCH = re.compile(r"-march=(rv64[a-uw-z]*v|\S*_(v\d|zve|xtheadvector)|rva23)")
 _CPUINFO_ERROR = re.compile(r"^.*(?:Error in cpuinfo|initialize cpuinfo|Unknown CPU).*$", re.MULTILINE)
@@ -29,6 +48,8 @@ def find(record: Record) -> Iterator[Finding]:
         )
         yield Finding("cpuinfo-error", "warning", seen, advice)
     torch = record.software.torch
+    if torch is None:
+        yield from _version(record)
     if torch is None or not record.case.on_cpu:
         return
     yield from _vector(record, torch)
@@ -43,11 +64,17 @@ def find(record: Record) -> Iterator[Finding]:
         yield Finding("no-quantized-engine", severity, seen, advice)
 
 
-def vector_extension(record: Record) -> str:
-    """A vendor's kernel may show a plain `v` for the draft extension, so the notes on the core decide."""
-    vector, core = record.machine.vector, record.machine.core
-    is_draft = vector == "XTheadVector" or (vector == "RVV" and core is not None and core.vector == "0.7.1")
-    return "RVV 0.7.1" if is_draft else vector
+def _version(record: Record) -> Iterator[Finding]:
+    """For a command, or an imported file: it does not say how its program was built."""
+    extension = vector_extension(record)
+    if extension == DRAFT:
+        seen = f"This CPU has the draft vector extension, {DRAFT}."
+        yield Finding(
+            "vector-version", "note", seen, _DRAFT_ADVICE + ("" if record.machine.vector else _SWITCHED_OFF)
+        )
+    elif extension == UNKNOWN_VERSION:
+        seen = "This CPU has vectors, and perfkit cannot tell their version."
+        yield Finding("vector-version", "note", seen, _FIND_THE_VERSION)
 
 
 def _vector(record: Record, torch: Torch) -> Iterator[Finding]:
@@ -62,6 +89,7 @@ def _vector(record: Record, torch: Torch) -> Iterator[Finding]:
     )
     forced = record.software.environment.get("ATEN_CPU_CAPABILITY")
     advice = f"Unset ATEN_CPU_CAPABILITY, which is {forced}." if forced else _VECTOR_ADVICE[extension]
+    advice += "" if record.machine.vector else _SWITCHED_OFF
     yield Finding("vector-unused", "warning", seen, advice)
 
 
@@ -69,10 +97,7 @@ def _blas(record: Record, torch: Torch) -> Iterator[Finding]:
     extension = vector_extension(record)
     if is_generic_core(torch.blas_kernel):
         seen = f"OpenBLAS uses its generic {torch.blas_kernel} kernels, which are tuned for no CPU."
-        target = {"RVV": "TARGET=RISCV64_ZVL128B", "RVV 0.7.1": "TARGET=C910V"}.get(
-            extension, "DYNAMIC_ARCH=1"
-        )
-        advice = f"Matrix products run there: build OpenBLAS with {target}."
+        advice = _BLAS_ADVICE.get(extension, "Matrix products run there: build OpenBLAS with DYNAMIC_ARCH=1.")
         if forced := record.software.environment.get("OPENBLAS_CORETYPE"):
             advice = f"Unset OPENBLAS_CORETYPE, which is {forced}."
         elif not extension:

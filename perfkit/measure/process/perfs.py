@@ -1,4 +1,4 @@
-"""The perfs of one process: one for each phase and pass, of which only one counts at a time."""
+"""The perfs of one process, or what takes their place: one for each phase and pass. One counts at a time."""
 
 import contextlib
 import itertools
@@ -9,8 +9,10 @@ from pathlib import Path
 
 from perfkit.measure.journal import Journal
 from perfkit.measure.stop import Stop
-from perfkit.perf.attached import AttachedPerf, stat_arguments
+from perfkit.perf.attached import Attached
 from perfkit.perf.binary import Perf
+from perfkit.perf.perf_stat import PerfStat
+from perfkit.perf.probe import backend_of
 from perfkit.record.run import PHASES
 
 
@@ -24,22 +26,24 @@ class Perfs:
         self._cut_short = False
         self.slots = slots
         self._journal = journal
-        self._attached: dict[str, AttachedPerf] = {}
+        self._attached: dict[str, Attached] = {}
         self._answered: list[str] = []
         self._scratch: Path | None = None
-        passes = journal.header.record.counting.passes
-        if perf is None or not passes[0]:
+        counting = journal.header.record.counting
+        backend = backend_of(counting, perf)
+        self._name = "perf" if isinstance(backend, PerfStat) else "counting process"
+        if backend is None or not counting.passes[0]:
             return
+        events = {event.name: event for event in counting.events}
         try:
             # Not the output folder: a network or FAT file system has no FIFOs.
             self._scratch = Path(tempfile.mkdtemp(prefix="perfkit-"))
             for slot in slots:
-                arguments = stat_arguments(passes[int(slot.partition(".")[2])], journal.perf_output(slot))
-                self._attached[slot] = AttachedPerf(
-                    perf, arguments, pid, self._scratch / slot, self._is_hurried
-                )
+                members = [events[name] for name in counting.passes[int(slot.partition(".")[2])]]
+                command = backend.counter(members, journal.perf_output(slot))
+                self._attached[slot] = Attached(command, pid, self._scratch / slot, self._is_hurried)
         except OSError as error:
-            self._journal.warn(f"perf could not be started: {error}.")
+            self._journal.warn(f"A {self._name} could not be started: {error}.")
         # One that fails to answer may take a minute to show it, so the rest are not asked.
         self._answered = list(
             itertools.takewhile(lambda s: self._attached[s].tell("disable"), self._attached)
@@ -75,7 +79,7 @@ class Perfs:
                 outputs[slot] = self._journal.perf_output(slot).read_text(errors="replace")
             if ";" not in outputs[slot]:
                 cause = attached.complaint or "it was killed, or the disk is full"
-                self._journal.warn(f"A perf wrote no counts ({cause}), so its phase has none.")
+                self._journal.warn(f"A {self._name} wrote no counts ({cause}), so its phase has none.")
         if outputs:
             self._journal.add({"kind": "perf", "outputs": outputs})
         self._answered = [slot for slot in self._answered if slot in self._attached]

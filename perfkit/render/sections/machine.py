@@ -57,6 +57,7 @@ def machine_facts(record: Record) -> list[tuple[str, str]]:
         ("GPU", with_commas(*((torch.devices if torch else ()) or machine.gpus))),
         ("System", with_commas(machine.os, f"Linux {machine.kernel}" if machine.kernel else "")),
         ("perf", record.counting.perf_version),
+        ("Counting", "through perf_event_open" if record.counting.backend == "perf_event_open" else ""),
         ("Python", software.python),
         ("torch", with_commas(torch.version, torch.cpu_capability) if torch else ""),
         ("BLAS", with_commas(torch.blas, torch.blas_kernel) if torch else ""),

@@ -6,7 +6,6 @@ The result's fields are those of `Roofs` in record/profile.py.
 from __future__ import annotations
 
 import contextlib
-import glob
 import json
 import os
 import subprocess
@@ -14,6 +13,7 @@ import sys
 import time
 from typing import Any, Callable
 
+from ..caches import beyond_cache_bytes
 from . import Context
 
 _MIB = 2**20
@@ -25,7 +25,7 @@ def run(context: Context) -> dict[str, Any]:
     torch = sys.modules.get("torch")
     if torch is None or not hasattr(torch, "__version__"):
         return {}
-    cpus, buffer_bytes = _allowed_cpus(), _buffer_bytes()
+    cpus, buffer_bytes = _allowed_cpus(), beyond_cache_bytes()
     threads = min(torch.get_num_threads(), len(cpus))
     on_cpu = context.config.device.partition(":")[0] == "cpu"
     rates = _probe(context, threads, buffer_bytes, cpus) if on_cpu else {"bandwidth": [], "compute": []}
@@ -49,8 +49,18 @@ def _probe(
         return rates
     complaints = done.stderr.decode(errors="replace")
     context.tell({"kind": "program", "words": command, "status": done.returncode, "complaints": complaints})
-    for quantity, per_second, source in map(json.loads, done.stdout.splitlines()):
-        rates[quantity].append({"per_second": round(per_second), "source": source, "independent": True})
+    return read_rates(done.stdout)
+
+
+def read_rates(output: bytes) -> dict[str, list[dict[str, Any]]]:
+    rates: dict[str, list[dict[str, Any]]] = {"bandwidth": [], "compute": []}
+    unfinished = ""
+    for quantity, per_second, source in map(json.loads, output.splitlines()):
+        unfinished = source if quantity == "trying" else ""
+        if not unfinished:
+            rates[quantity].append({"per_second": round(per_second), "source": source, "independent": True})
+    for rate in rates["compute"] if unfinished else ():  # as the RVV 1.0 loop does on a draft-vector core
+        rate["source"] += f". The {unfinished} loop died here, so the machine's own roof may be far higher"
     return rates
 
 
@@ -90,14 +100,3 @@ def _allowed_cpus() -> set[int]:
         with contextlib.suppress(OSError):
             cpus |= os.sched_getaffinity(int(thread))
     return cpus
-
-
-def _buffer_bytes() -> int:
-    """Two of these are well beyond the last cache, and well within the free memory."""
-    cache_bytes = 0
-    for path in glob.glob("/sys/devices/system/cpu/cpu0/cache/index*/size"):
-        with contextlib.suppress(OSError, ValueError), open(path) as file:
-            cache_bytes = max(cache_bytes, int(file.read().strip().rstrip("K")) * 1024)
-    with open("/proc/meminfo") as file:
-        free_bytes = next(int(line.split()[1]) * 1024 for line in file if line.startswith("MemAvailable"))
-    return max(_MIB, min(max(4 * cache_bytes, 32 * _MIB), 256 * _MIB, free_bytes // 8))

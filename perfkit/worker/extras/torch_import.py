@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 from typing import Any
 
 from ..device import Device
@@ -14,8 +15,14 @@ def run(context: Context) -> dict[str, Any]:
     if spec is None or spec.origin is None:  # a bare folder called torch is no torch
         return {"state": "missing"}
     try:
-        importlib.import_module("torch")
+        torch = importlib.import_module("torch")
     except (Exception, SystemExit) as error:
         return {"state": "broken", "problem": f"{type(error).__name__}: {error}"[:500]}
     Device("cpu", context.options.get("threads"), context.options.get("interop_threads")).set_up()
+    for name in ("cuda", "xpu"):  # only a device that has started is described
+        try:
+            if (backend := getattr(torch, name, None)) and backend.is_available():
+                backend.init()
+        except Exception as error:
+            print(f"torch could not start {name}: {error}", file=sys.stderr)
     return {"state": "imported"}

@@ -1,7 +1,8 @@
 """The CPU's peak rates, measured without torch, a BLAS or a compiler.
 
 It is run as a program, `python roofline_probe.py THREADS BUFFER_BYTES`, so that an instruction which the
-CPU only claims to have ends the probe and not the worker. It writes one JSON line for each rate.
+CPU only claims to have ends the probe and not the worker. It writes one JSON line for each rate, and
+one before each loop that it tries.
 
 A loop is a function `lanes = loop(rounds)`. Each round has ACCUMULATORS independent fp32 multiply-adds on
 registers, which is enough to fill two pipelines of latency six.
@@ -172,6 +173,7 @@ def _main(threads: int, buffer_bytes: int, *cpus: int) -> None:
         os.sched_setaffinity(0, cpus)
     _tell("bandwidth", _bytes_per_second(buffer_bytes, threads), "the C library's memcpy")
     for name, code in loops(os.uname().machine):
+        _tell("trying", 0, name)
         _tell("compute", _flops_per_second(code, threads), f"a loop of {name} multiply-adds")
 
 
