@@ -4,10 +4,10 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from perfkit.analysis.attribution import kernel_shares
+from perfkit.analysis.attribution import attribute, kernel_shares
 from perfkit.analysis.comparison import Comparison, Pair
 from perfkit.analysis.pools import Pool
-from perfkit.analysis.units import MISSING
+from perfkit.analysis.units import MISSING, with_commas
 from perfkit.record.reproduce import flag_words, shell_line
 from perfkit.record.run import Record
 from perfkit.render.amounts import interval_text, noun, ratio_text
@@ -29,7 +29,7 @@ def review_document(comparison: Comparison, settings: AbSettings, hosts: Sequenc
         for side, other in ((ours, theirs), (theirs, ours))
     ]
     document = comparison_document(
-        comparison, *(f"`{words}`" if words else "the shared options" for words in own), advise=False
+        comparison, *(words or "the shared options" for words in own), advise=False
     )
     blocks: list[Block] = [
         Facts(_machines(first)),
@@ -61,7 +61,7 @@ def _table(pairs: Sequence[Pair]) -> Table:
             else MISSING
             if pair.outputs.error is None
             else f"{pair.outputs.error:.2g}",
-            " → ".join(dict.fromkeys(_chief_kernel(pool) for pool in (pair.a, pair.b))),
+            _kernels(pair),
         ]
         for pair in pairs
     ]
@@ -73,12 +73,20 @@ def _table(pairs: Sequence[Pair]) -> Table:
         "Interval",
         "Verdict",
         "Largest error",
-        "Heaviest kernel",
+        "Kernel",
     ]
     return Table(columns, rows, "lrrrrlrl")
 
 
-def _chief_kernel(pool: Pool) -> str:
+def _kernels(pair: Pair) -> str:
+    """The kernel that was replaced, with its heir; or else each side's heaviest."""
+    found = attribute(pair.a, pair.b, pair.lead)
+    if found and found.swaps:
+        return f"{found.swaps[0].old.name} → {found.swaps[0].new.name}"
+    return " → ".join(dict.fromkeys(_heaviest_kernel(pool) for pool in (pair.a, pair.b)))
+
+
+def _heaviest_kernel(pool: Pool) -> str:
     shares = next(filter(None, map(kernel_shares, pool.measured)), {})
     return max(shares, key=shares.__getitem__, default=MISSING)
 
@@ -104,12 +112,10 @@ def _board(record: Record) -> str:
 
 
 def _torch(record: Record) -> str:
-    torch = record.software.torch
-    return (
-        ", ".join(filter(None, (torch.version, torch.git_version[:10], torch.blas_kernel or torch.blas)))
-        if torch
-        else ""
-    )
+    if (torch := record.software.torch) is None:
+        return ""
+    commit = torch.git_version[:10] if re.fullmatch("[0-9a-f]+", torch.git_version) else ""
+    return with_commas(torch.version, commit, torch.blas_kernel or torch.blas)
 
 
 def _flags(record: Record, host: Sequence[str]) -> _Flags:
