@@ -76,12 +76,12 @@ def attribute(a: Pool, b: Pool, judged: Judgement) -> Attribution | None:
     ):
         return None
     least = _LEAST_SHARE * max(before, after)
-    ours, theirs = (_typical(pool, lambda r: _by_operator(r, judged.metric)) for pool in (a, b))
-    operators = _moves(ours, theirs, least)
+    ours, theirs = (typical(pool, lambda r: _by_operator(r, judged.metric)) for pool in (a, b))
+    operators = moves_between(ours, theirs, least)
     kernels = []
     if split_name(judged.metric).base in _GO_WITH_TIME:
-        ours, theirs = (_typical(pool, lambda r: kernel_shares(r, judged.metric)) for pool in (a, b))
-        kernels = _moves(
+        ours, theirs = (typical(pool, lambda r: kernel_shares(r, judged.metric)) for pool in (a, b))
+        kernels = moves_between(
             {k: v * before for k, v in ours.items()}, {k: v * after for k, v in theirs.items()}, least
         )
     swaps = _swaps(kernels, operators, before, after)
@@ -116,13 +116,13 @@ def _by_operator(record: Record, metric: str) -> _Amounts:
     )
 
 
-def _typical(pool: Pool, amounts_of: Callable[[Record], _Amounts]) -> _Amounts:
+def typical(pool: Pool, amounts_of: Callable[[Record], _Amounts]) -> _Amounts:
     profiles = [amounts for record in pool.measured if (amounts := amounts_of(record))]
     names = dict.fromkeys(name for profile in profiles for name in profile)
     return {name: median(profile.get(name, 0) for profile in profiles) or 0 for name in names}
 
 
-def _moves(ours: _Amounts, theirs: _Amounts, least: float) -> list[Move]:
+def moves_between(ours: _Amounts, theirs: _Amounts, least: float) -> list[Move]:
     moves = (
         [Move(name, ours.get(name), theirs.get(name)) for name in {**ours, **theirs}]
         if ours and theirs

@@ -50,9 +50,13 @@ class Evidence:
     meaning: tuple[tuple[str, str], ...] = ()  # what must agree for two counts to mean the same
 
 
+def usual_name(name: str) -> str:
+    return _SYNONYMS.get(name.lower(), name.lower())
+
+
 def metric_named(name: str, pools: list[Pool]) -> str:
     """An event that no run knows is refused, as it is likely a typo."""
-    if (word := _SYNONYMS.get(name.lower(), name.lower())) in _NAMED:
+    if (word := usual_name(name)) in _NAMED:
         return word
     known = {
         event for pool in pools for record in pool.records for event in totals(record, main_phase(record))

@@ -101,6 +101,16 @@ class Runs:
         return self._frame("kernels")
 
     @functools.cached_property
+    def imports(self) -> "pd.DataFrame":
+        """One row for each Python module that a profile's start imported."""
+        return self._frame("imports")
+
+    @functools.cached_property
+    def memory(self) -> "pd.DataFrame":
+        """One row for each part of a profile's peak memory."""
+        return self._frame("memory")
+
+    @functools.cached_property
     def findings(self) -> "pd.DataFrame":
         """One row for each finding, the gravest first."""
         return self._frame("findings")

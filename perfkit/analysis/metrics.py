@@ -52,6 +52,12 @@ def metrics_of(record: Record) -> Metrics:
     )
 
 
+def own_figures(record: Record) -> dict[str, float]:
+    """What the workload says of itself, such as its accuracy and its tokens per second."""
+    names = dict.fromkeys(name for process in record.processes for name in process.figures)
+    return {name: median(process.figures.get(name) for process in record.processes) or 0 for name in names}
+
+
 def threads_of(record: Record) -> int | None:
     torch = record.software.torch
     return (torch.threads if torch else None) or record.case.threads

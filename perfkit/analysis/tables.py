@@ -7,10 +7,12 @@ from perfkit.analysis.counts import judged
 from perfkit.analysis.findings import Finding, findings_of
 from perfkit.analysis.findings.agreement import disagreement_between
 from perfkit.analysis.kernels import kernel_rows
-from perfkit.analysis.metrics import metrics_of
+from perfkit.analysis.metrics import metrics_of, own_figures
 from perfkit.analysis.operators import operator_rows, step_flops
+from perfkit.analysis.peak import memory_rows
 from perfkit.analysis.pools import pools_of
 from perfkit.analysis.revisions import revision_of
+from perfkit.analysis.start import import_rows
 from perfkit.analysis.steps import block_calls
 from perfkit.record.run import Phase, Record
 
@@ -53,7 +55,9 @@ def summary_rows(record: Record) -> Iterator[Row]:
         "started": record.started or None,
         "exit_code": record.processes[-1].exit_code if record.processes else None,
         "failure": failure.message if failure else None,
-        **(record.processes[0].figures if record.processes else {}),
+        "prefill_tokens_per_s": None,
+        "decode_tokens_per_s": None,
+        **own_figures(record),
     }
 
 
@@ -157,6 +161,8 @@ TABLES: dict[str, tuple[Callable[[Record], Any], str]] = {
     "steps": (step_rows, "process pass_number step calls seconds"),
     "operators": (operator_rows, "operator shapes calls seconds flops"),
     "kernels": (kernel_rows, "library symbol kind share"),
+    "imports": (import_rows, "module seconds package"),
+    "memory": (memory_rows, "kind name bytes file_bytes"),
     "findings": (finding_rows, "code severity message share"),
     "reported": (reported_rows, "process source metric value unit subject"),
 }

@@ -28,6 +28,7 @@ class Case:
     pretrained: bool = False
     data: str | None = field(default=None, metadata=PATHS)
     input_shape: tuple[str, ...] = ()
+    new_tokens: int | None = None
     trust_pickle: bool = False
     torchbench: str | None = field(default=None, metadata=PATHS)
     plugin: tuple[str, ...] = field(default=(), metadata=PATHS)

@@ -14,6 +14,8 @@ from perfkit.record.operator_calls import Calls
 from perfkit.record.operator_check import OperatorCheck
 from perfkit.record.profile import Kernels, Operators, Roofs
 from perfkit.record.run import Record
+from perfkit.record.start import Imports, Memory
+from perfkit.record.tokens import Tokens
 
 T = TypeVar("T")
 
@@ -55,8 +57,11 @@ class ExtraKind(Generic[T]):
 FINGERPRINT = ExtraKind("fingerprint", Fingerprint)
 OPERATORS = ExtraKind("operators", Operators)
 HAZARDS = ExtraKind("hazards", Hazards)  # never asked for: every timed torch model gets it
+TOKENS = ExtraKind("tokens", Tokens)  # likewise, for every timed generator
 KERNELS = ExtraKind("kernels", Kernels, helper="sampler", command="profile")
 ROOFLINE = ExtraKind("roofline", Roofs, command="profile")
+IMPORTS = ExtraKind("imports", Imports)
+MEMORY = ExtraKind("memory", Memory)
 CHECK = ExtraKind("check", Check, command="check")
 EXPORT = ExtraKind("export", Export, command="export")
 OPERATOR_CALLS = ExtraKind("operator_calls", Calls)

@@ -65,6 +65,7 @@ class Failure:
     phase: str = ""
     signal: str = ""
     missing: str = ""  # the library for want of which the workload was refused
+    out_of_memory: bool | None = None  # the kernel's count of such kills rose while it ran
 
 
 @dataclass(frozen=True)

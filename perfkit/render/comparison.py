@@ -14,6 +14,7 @@ from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, 
 from perfkit.render.explanation import explanation_sections
 from perfkit.render.measure_again import Unpublished, to_decide
 from perfkit.render.moved import moved_sections
+from perfkit.render.parts import part_sections
 from perfkit.render.verdict import conflicts, figure_of, tone_for, verdict_blocks, word_for
 
 _MOST_EXPLAINED = 3  # in the terminal; HTML explains every pair
@@ -42,6 +43,7 @@ def comparison_document(
 
 def _one_pair(pair: Pair, advice: Sequence[Block]) -> Iterator[Section]:
     yield Section("Verdict", [*verdict_blocks(pair), *advice])
+    yield from part_sections(pair)
     yield from explanation_sections(pair)
     yield from _differences(differences(pair.a, pair.b))
     yield from moved_sections(pair)
@@ -83,7 +85,7 @@ def _many_pairs(pairs: Sequence[Pair], advice: Sequence[Block]) -> Iterator[Sect
         yield Section("What else differs, in some", [Table(["Case", "", "A", "B"], particular, "llll", 20)])
     for number, pair in enumerate(pairs, 1):
         blocks = verdict_blocks(pair)
-        for section in (*explanation_sections(pair), *moved_sections(pair)):
+        for section in (*part_sections(pair), *explanation_sections(pair), *moved_sections(pair)):
             blocks += section.blocks
         shown = id(pair) in explained
         yield Section(pair.title, blocks, brief=shown, folded=not shown, anchor=f"pair-{number}")

@@ -52,6 +52,7 @@ class Settings:
     pretrained = Switch(MODEL, "--pretrained", None, "Download published weights in place of random ones.", applies=MODELS, may_clash=True)
     data = Path(MODEL, "--data", "PATH", "Measure end to end on real images, text lines or WAV files.", applies=MODELS, may_clash=True)
     input_shape = Words(MODEL, "--input-shape", "SHAPE", "Such as 1,3,224,224 or 1,128:int64; once for each input.", applies=MODELS, may_clash=True, axis_help="Such as 1,3,224,224; join several inputs with +. Repeat it for an axis.")
+    new_tokens = Count(MODEL, "--new-tokens", "N", "Tokens that a generator makes in a step (default 32).", least=1, applies=MODELS, may_clash=True)
     trust_pickle = Switch(MODEL, "--trust-pickle", None, "Allow a saved file that can run code when it is loaded.", applies=("model", "load"))
     torchbench = Path(MODEL, "--torchbench", "DIR", "A TorchBench checkout, for torchbench:NAME (or PERFKIT_TORCHBENCH).", applies=MODELS)
 

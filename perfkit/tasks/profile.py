@@ -5,7 +5,7 @@ import dataclasses
 from perfkit.errors import PerfkitError
 from perfkit.measure.cases import Workload
 from perfkit.measure.progress import Observer
-from perfkit.record.extras import KERNELS, OPERATORS, ROOFLINE
+from perfkit.record.extras import IMPORTS, KERNELS, MEMORY, OPERATORS, ROOFLINE
 from perfkit.settings.commands import ProfileSettings
 from perfkit.tasks.paths import writable
 from perfkit.tasks.result import Result
@@ -25,6 +25,8 @@ def profile(workload: Workload, settings: ProfileSettings, observer: Observer) -
         # Sampling comes first, while the process is still as the steady steps left it.
         KERNELS.name: {},
         OPERATORS.name: {"detail": True, **({"trace": trace} if trace else {})},
+        IMPORTS.name: {},
+        MEMORY.name: {},
         ROOFLINE.name: {},
     }
     method = dataclasses.replace(plan.method, extras=plan.method.extras | extras)

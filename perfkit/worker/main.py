@@ -14,7 +14,7 @@ from .channel import Channel
 from .device import Device
 from .errors import Refused, Unsupported
 from .input_watch import InputWatch
-from .phases import Phases
+from .start.phases import WatchedPhases
 from .timing import Loop
 from .torch_build import describe_build, describe_version
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .workloads.contract import Config, Workload
 
 _NO_MODELS = ("operator", "load", "doctor")
+_WATCHING = {"imports", "memory"}  # the extras that need notes from the measured phases
 
 
 def serve(read_fd: int, write_fd: int) -> None:
@@ -50,7 +51,7 @@ class _Job:
         self._channel = channel
         self._job = job
         self._device = Device(job["config"]["device"], job["threads"], job["interop_threads"])
-        self._phases = Phases(channel, self._device, job["fifos"])
+        self._phases = WatchedPhases(channel, self._device, job["fifos"])
         self._step_s = 0.0
         self._inputs = InputWatch(())
         self._hazards: Json = {}
@@ -75,6 +76,8 @@ class _Job:
         if job["launched"] is not None:
             phases.adopt_startup(job["launched"])
             phases.end()
+            if _WATCHING & job["extras"].keys():
+                phases.watch_start()
         phases.begin("import")
         from .workloads.contract import KEEP_INPUTS, Config, Source
 
@@ -98,11 +101,12 @@ class _Job:
         return workload, config
 
     def _describe(self, workload: Workload) -> None:
+        made = workload.generation.tokens_per_step() if workload.generation else 0
         self._channel.ask(
             {
                 "kind": "built",
                 "unit": workload.unit,
-                "items_per_step": workload.items_per_step,
+                "items_per_step": made or workload.items_per_step,
                 "input_size": workload.input_size,
                 "parameters": workload.parameters,
                 "batch_size": workload.batch_size,
@@ -133,8 +137,12 @@ class _Job:
         if self._job["last_phase"] == "first":
             return
         self._loop(workload, "warmup", 0)
+        if workload.generation:
+            workload.generation.steps.clear()
         for pass_number in range(len(self._job["passes"])):
             self._loop(workload, "steady", pass_number)
+        if workload.generation:
+            self._describe(workload)  # with the tokens that the steady steps made
 
     def _loop(self, workload: Workload, name: str, pass_number: int) -> None:
         before_step = workload.before_step
@@ -156,8 +164,11 @@ class _Job:
         if workload.afterwards and self._job["last_phase"] == "steady":
             self._extra("figures", {}, workload, config)
         for name, options in self._job["extras"].items():
-            self._extra(name, options, workload, config)
+            notes = {"watch": self._phases.watch, "source": self._job["source"]} if name in _WATCHING else {}
+            self._extra(name, {**options, **notes}, workload, config)
             described = described or self._describe_torch()  # doctor imports torch in a pass
+        if workload.generation and is_timed_model:
+            self._extra("tokens", {}, workload, config)
         if described and is_timed_model:
             self._extra("hazards", {"inputs": self._inputs}, workload, config)
 

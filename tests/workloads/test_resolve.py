@@ -64,7 +64,7 @@ def test_the_memory_floor_follows_dtype_and_test():
 
 def test_every_listed_name_resolves_and_says_what_to_install():
     entries = {entry.name: entry for entry in listing(None)}
-    assert len({resolved(name).digest for name in entries}) == len(entries) == 34
+    assert len({resolved(name).digest for name in entries}) == len(entries) == 36
     assert entries["vit_base"].install == "pip install torchvision timm"
     assert (entries["unet"].requires, entries["unet"].input_size) == (("torch",), "3×256×256")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from perfkit.analysis.findings import Finding
+from perfkit.analysis.out_of_memory import killed_at, what_to_try
 from perfkit.record.extras import EXTRAS
 from perfkit.record.run import Record
 
@@ -15,6 +16,8 @@ def find(record: Record) -> Iterator[Finding]:
         where = f"In the {failure.phase} phase: " if failure.phase not in ("", "total") else ""
         kept = "What finished before it is kept." if where and record.status != "skipped" else ""
         message = failure.message if failure.message.endswith((".", "?")) else failure.message + "."
+        if failure.out_of_memory:
+            message, kept = killed_at(record), f"{what_to_try(record)} {kept}".strip()
         yield Finding(record.status, "error", where + message, kept)
     elif record.status == "interrupted":
         seen = f"The run stopped after {len(record.processes)} of {record.method.repeat} processes."

@@ -190,5 +190,6 @@ class Watch:
         name = signal_name(-ended.code)
         hint = _SIGNAL_HINTS.get(name, signal.strsignal(-ended.code) or "no description")
         if name == "SIGKILL" and oom_kills() > self._oom_kills:
-            hint = "the machine ran out of memory. Try a smaller --bs, or --dtype bf16"
+            message = "The workload was killed by SIGKILL: the machine ran out of memory."
+            return Failure("signal", message, signal=name, out_of_memory=True)
         return Failure("signal", f"The workload was killed by {name}: {hint}.", signal=name)

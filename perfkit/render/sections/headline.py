@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from perfkit.analysis.counts import cpus_used, main_phase, ratios, total_of
 from perfkit.analysis.emulation import NOT_THE_HARDWARES, counts_clock_ticks, is_emulated
 from perfkit.analysis.findings import findings_of
-from perfkit.analysis.metrics import Metrics, metrics_of
+from perfkit.analysis.metrics import Metrics, metrics_of, own_figures
 from perfkit.analysis.steps import process_latencies
 from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled, with_commas
 from perfkit.record.events import FULL_PCT
@@ -24,7 +24,7 @@ def sections(record: Record) -> Iterator[Section]:
         *_memory(metrics),
         *_instructions(record),
     ]
-    own = record.processes[0].figures if record.processes else {}
+    own = own_figures(record)
     blocks: list[Block] = [Headline(figures)] if figures else []
     if figures and is_emulated(record):
         blocks.insert(0, Paragraph(NOT_THE_HARDWARES))
@@ -120,6 +120,8 @@ def _memory(metrics: Metrics) -> Iterator[Figure]:
 
 
 def _own_figure(name: str, value: float) -> tuple[str, str]:
+    if name.endswith("_tokens_per_s"):
+        return name.partition("_")[0].capitalize(), f"{figure(value)} tok/s"
     label = "time to first token" if name == "first_token_s" else name.removesuffix("_s").replace("_", " ")
     text = duration(value) if name.endswith("_s") else percent(value) if "accuracy" in name else scaled(value)
     return label.capitalize(), text

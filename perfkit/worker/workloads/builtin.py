@@ -17,6 +17,10 @@ from .shapes import item_shape
 
 def prepare(source: Source, config: Config) -> Callable[[], Workload]:
     require(source.target, "torch")
+    if source.target.startswith("decoder"):
+        from .decoders import prepare_decoder
+
+        return prepare_decoder(source.target, config)
     return (_prepare_bert if source.target.startswith("BERT") else _prepare_cnn)(source.target, config)
 
 

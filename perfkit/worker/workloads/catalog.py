@@ -74,6 +74,8 @@ _IMAGE = (3, 224, 224)
 _ENTRIES = (
     Entry("BERT_pytorch", "built-in", 115_805_991, (128,), 2, "sen/s", "", 2, 16, "tokens"),
     Entry("BERT_tiny", "built-in", 654_186, (32,), None, "sen/s", train_batch_size=1, shape_unit="tokens"),
+    Entry("decoder_tiny", "built-in", 688_768, (32,), None, "tok/s", shape_unit="tokens"),
+    Entry("decoder_base", "built-in", 134_105_856, (128,), None, "tok/s", shape_unit="tokens"),
     Entry("resnet50", "built-in", 25_557_032, _IMAGE, 256),
     Entry("mobilenet_v2", "built-in", 3_504_872, _IMAGE, 256),
     Entry("unet", "built-in", 7_763_041, (3, 256, 256), 48),

@@ -10,7 +10,10 @@ A source is a module of this package with one function:
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
+
+if TYPE_CHECKING:
+    from .token_clock import Generation
 
 KEEP_INPUTS = "keep_inputs"  # in `Config.options`: the workload is to have `restore_inputs`
 
@@ -30,6 +33,7 @@ class Config:
     input_shape: tuple[str, ...] = ()
     trust_pickle: bool = False
     torchbench: str | None = None
+    new_tokens: int | None = None
     # Settings that only one source understands, such as the page cache's state for a load.
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -63,6 +67,7 @@ class Workload:
     before_step: Callable[[], None] | None = None
     # Runs after `steady`, for figures with units in their names: first_token_s, top1_accuracy.
     afterwards: Callable[[], dict[str, float]] | None = None
+    generation: Generation | None = None  # of a step that generates tokens
     # Set when the workload, not the config, decided them, as a saved model's file does.
     dtype: str | None = None
     mode: str | None = None

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import statistics
-import time
 from typing import Any, Callable
 
 import torch
@@ -14,13 +12,13 @@ from ..errors import Refused
 from . import assembly, datasets, dtypes, hf_inputs, imaging, modes, portable
 from .assembly import Model
 from .contract import Config, Workload
+from .generation import decoding_bytes, new_tokens_of
 from .hf_blueprint import Blueprint
 from .hf_inputs import Feed
-from .shapes import count_from_environment
 from .tensors import tensors_in
+from .token_clock import Generation
 
-_NEW_TOKENS = 32
-_FIRST_TOKEN_TRIALS = 3
+_DECODER_TOKENS = 32  # of an encoder-decoder's forward pass
 
 
 class Forward(torch.nn.Module):
@@ -37,13 +35,31 @@ class Forward(torch.nn.Module):
         return outputs["logits"] if "logits" in outputs else next(tensors_in(outputs))
 
 
+class _Streamer:
+    """transformers hands it the prompt, and then each new token once that is on the host."""
+
+    def __init__(self, generation: Generation) -> None:
+        self._generation = generation
+        self._has_prompt = False
+
+    def put(self, _: torch.Tensor) -> None:
+        if self._has_prompt:
+            self._generation.token()
+        self._has_prompt = True
+
+    def end(self) -> None:
+        pass
+
+
 def prepare(blueprint: Blueprint, length: int | None, config: Config) -> Callable[[Any], Workload]:
     """Checks the settings and imports the preprocessing. The result takes the built model."""
     takes = blueprint.model_class.main_input_name
     generates = blueprint.model_class.can_generate() and config.test == "eval"
-    new_tokens = count_from_environment("PERFKIT_NEW_TOKENS", _NEW_TOKENS) if generates else 0
-    if generates and config.mode not in ("eager", "compile"):
-        raise Refused(f"Generating is a Python loop, which --mode {config.mode} cannot hold. Use compile.")
+    new_tokens = new_tokens_of(config) if generates else 0
+    if config.new_tokens and not generates:
+        raise Refused(
+            f"{blueprint.hub_id} generates no tokens, so it cannot take --new-tokens. Leave it out."
+        )
     if takes == "pixel_values":
         imaging.preload_images(config)
         task = hf_inputs.image_task(blueprint, config)
@@ -73,7 +89,7 @@ def _decoder_inputs(model: Any, config: Config) -> dict[str, torch.Tensor]:
         ("Classification", "EncoderModel")
     ):
         return {}
-    return {"decoder_input_ids": portable.integers("decoder", (config.batch_size, _NEW_TOKENS), 3, 16)}
+    return {"decoder_input_ids": portable.integers("decoder", (config.batch_size, _DECODER_TOKENS), 3, 16)}
 
 
 def _forward_pass(module: Any, feed: Feed, config: Config) -> Workload:
@@ -115,32 +131,31 @@ def _generating(model: Any, feed: Feed, new_tokens: int, config: Config) -> Work
         eos_token_id=None, forced_eos_token_id=None, max_length=None, min_length=0, pad_token_id=0
     )
 
-    def generate(count: int = new_tokens) -> Any:
+    decoder = model.get_decoder() if model.config.is_encoder_decoder else model
+    generation = Generation(
+        config.batch_size,
+        prompt["input_ids"].shape[1] if "input_ids" in prompt else None,
+        decoding_bytes(decoder, config, model.get_output_embeddings()),
+    )
+    options = {"max_new_tokens": new_tokens, "do_sample": False, "num_beams": 1, "use_cache": True}
+
+    def generate() -> Any:
         batch = dtypes.move(feed.encode(next(batches)), config) if feed.encode else prompt
         try:
             # Not the model's own method: Whisper's adds passes of its own, and so uncounted tokens.
-            return GenerationMixin.generate(
-                model, **batch, max_new_tokens=count, do_sample=False, num_beams=1, use_cache=True
-            )
+            return GenerationMixin.generate(model, **batch, **options, streamer=_Streamer(generation))
         except RuntimeError as error:
             assembly.explain(error, config)
             raise
 
-    def first_token() -> dict[str, float]:
-        seconds = []
-        for _ in range(_FIRST_TOKEN_TRIALS):
-            started = time.perf_counter()
-            generate(1).cpu()  # the copy waits for the device
-            seconds.append(time.perf_counter() - started)
-        return {"first_token_s": statistics.median(seconds)}
-
     return Workload(
-        step=generate,
+        step=generation.timed(generate),
         unit="tok/s",
         items_per_step=config.batch_size * new_tokens,
         input_size=f"{feed.input_size}, {new_tokens} new tokens",
         parameters=parameters,
         module=module,
         inputs=inputs,
-        afterwards=first_token,
+        afterwards=generation.figures,
+        generation=generation,
     )

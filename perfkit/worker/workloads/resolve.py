@@ -33,6 +33,12 @@ def resolve(name: str, config: Config) -> Source:
     """`config.batch_size` is 0 when the user gave none."""
     _check_settings(config)
     parsed = parse_workload(name)
+    if config.new_tokens and not _may_generate(name, config):
+        raise Refused(
+            f"{name} generates no tokens in -t {config.test}, so it cannot take --new-tokens. "
+            "Leave it out, or "
+            "measure a generator such as decoder_tiny."
+        )
     if config.pretrained and name in _PRETRAINED:
         return resolve(_PRETRAINED[name], config)
     if name in CATALOG:
@@ -55,6 +61,12 @@ def listing(torchbench: str | None) -> list[Entry]:
     names = checkout.model_names(torchbench) if torchbench else []
     theirs = [Entry(f"torchbench:{name}", "TorchBench", None, (), None, "item/s", name, 0) for name in names]
     return [*CATALOG.values(), *theirs]
+
+
+def _may_generate(name: str, config: Config) -> bool:
+    parsed = parse_workload(name)
+    generator = CATALOG[name].unit == "tok/s" if name in CATALOG else parsed.prefix == "hf"
+    return parsed.kind == "script" or (generator and config.test == "eval")
 
 
 def _check_settings(config: Config) -> None:
