@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from perfkit.analysis.soundness import clock_seconds, suspicions
 from perfkit.analysis.units import figure, percent
-from perfkit.record.events import MISS_PAIRS, split_name
+from perfkit.record.events import FULL_PCT, MISS_PAIRS, split_name
 from perfkit.record.machine import CountStatus
 from perfkit.record.run import Count, Phase, Record
 
@@ -99,7 +99,7 @@ def _terms(record: Record, phase: Phase) -> list[tuple[tuple[str, str], float, f
     sound = {
         split_name(event): (event, total.value, total.unit)
         for event, total in _window_totals(record, phase).items()
-        if total.status == "counted" and total.value is not None
+        if total.status == "counted" and total.value is not None and not _is_short(record, total)
     }
     core = record.machine.core
     terms = []
@@ -126,6 +126,11 @@ def _terms(record: Record, phase: Phase) -> list[tuple[tuple[str, str], float, f
             if partner := sound.get(name._replace(base=base)):
                 terms.append(((label, event), value * factor, partner[1]))
     return terms
+
+
+def _is_short(record: Record, total: Total) -> bool:
+    """It ran for part of the time, and was not scaled up."""
+    return bool(record.counting.unscaled) and (total.running_pct or 100) < FULL_PCT
 
 
 def _windows(record: Record, phase_name: str) -> list[tuple[int, Phase]]:

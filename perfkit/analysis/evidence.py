@@ -146,7 +146,10 @@ def _unsound(record: Record, total: Total) -> str:
     if total.status == "suspect":
         return f"its count of {total.event} is suspect, as {total.reason}"
     if total.running_pct is not None and total.running_pct < FULL_PCT:
-        return f"its count of {total.event} was scaled up from {percent(total.running_pct / 100)} of the time"
+        return (
+            f"its count of {total.event} ran {percent(total.running_pct / 100)} of the time, so is "
+            "scaled or short"
+        )
     if split_name(total.event).base in (INSTRUCTIONS, "cycles") and (rate := counts_clock_ticks(record)):
         return (
             f"this emulator gives {figure(rate)} ticks of a clock each nanosecond as {total.event}; start "

@@ -10,7 +10,7 @@ from perfkit.analysis.evidence import INSTRUCTIONS, TIME
 from perfkit.analysis.intervals import processes_to_decide
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import listed
-from perfkit.record.reproduce import FILL_IN, command_line, shell_line
+from perfkit.record.reproduce import FILL_IN, asked_case, command_line, shell_line
 from perfkit.render.document import Block, Code, Paragraph
 
 _MOST_PAIRS = 2
@@ -82,7 +82,7 @@ def _line(pool: Pool, other: Pool, processes: int, folder: str, here: Unpublishe
         for name, value in pool.found.items()
         if name.startswith("$") and other.traits.get(name) != value
     }
-    case = dataclasses.replace(record.case, env=inherited | record.case.env)
+    case = dataclasses.replace(asked_case(record.case, record.built), env=inherited | record.case.env)
     line = command_line(case, dataclasses.replace(record.method, repeat=processes))
     tail = (f" -- {shell_line(case.command)}" if case.command else "") + (
         FILL_IN if line.endswith(FILL_IN) else ""

@@ -8,7 +8,7 @@ from perfkit.analysis.attribution import attribute, kernel_shares
 from perfkit.analysis.comparison import Comparison, Pair
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import MISSING, with_commas
-from perfkit.record.reproduce import flag_words, shell_line
+from perfkit.record.reproduce import asked_case, flag_words, shell_line
 from perfkit.record.run import Record
 from perfkit.render.amounts import interval_text, noun, ratio_text
 from perfkit.render.comparison import comparison_document
@@ -123,7 +123,7 @@ def _flags(record: Record, host: Sequence[str]) -> _Flags:
     named = [("--host", name if re.fullmatch(r"(qemu:)?[A-Za-z][\w-]*", name) else "HOST") for name in host]
     flags: _Flags = []
     for name in (*CASE_SETTINGS, *METHOD_SETTINGS):
-        part = record.case if name in CASE_SETTINGS else record.method
+        part = asked_case(record.case, record.built) if name in CASE_SETTINGS else record.method
         words = (
             flag_words(name, getattr(part, name))
             if getattr(part, name) != getattr(type(part), name, None)

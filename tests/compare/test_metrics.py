@@ -8,7 +8,8 @@ from records import make_record
 
 import perfkit as api
 from perfkit.analysis.comparison import compare, row_of
-from perfkit.record.machine import Core, Machine, Software, Torch
+from perfkit.analysis.counts import ratios
+from perfkit.record.machine import Core, Counting, Machine, Software, Torch
 from perfkit.record.run import Extra
 from perfkit.record.storage import save_record
 from perfkit.render.comparison import comparison_document
@@ -213,3 +214,14 @@ def test_instructions_and_ipc_are_in_the_headline():
     warning, headline = document_of([record]).sections[0].blocks
     assert "not the hardware's" in warning.text
     assert Figure("Instructions a step", "56.0 M", "IPC 0.500") in headline.figures
+
+
+def test_counts_that_ran_part_of_the_time_unscaled_give_no_ipc():
+    record = with_counts(make_record(counts={"instructions": 1e6, "cycles": 2e6}), running_pct=50.0)
+    assert [ratio.name for ratio in ratios(record, "steady")] == ["IPC"]
+    assert ratios(replace(record, counting=Counting(unscaled=True)), "steady") == []
+
+
+def test_a_run_with_a_caveat_is_not_said_to_have_nothing_wrong():
+    for warnings, is_said in (((), True), (("The command waited for perfkit.",), False)):
+        assert ("nothing wrong" in to_terminal(document_of([run(warnings=warnings)]), Screen())) == is_said

@@ -35,7 +35,10 @@ def sections(record: Record) -> Iterator[Section]:
 
     findings = findings_of(record)
     blocks = [Findings(findings)] if findings else []
-    if all(finding.severity == "note" for finding in findings) and metrics.latency_s is not None:
+    if (
+        all(finding.severity == "note" and finding.code != "caveat" for finding in findings)
+        and metrics.latency_s is not None
+    ):
         blocks.insert(0, Paragraph("perfkit found nothing wrong with this run.", "good"))
     failed = next((process for process in record.processes if process.failure), None)
     if blocks:
@@ -98,7 +101,7 @@ def _instructions(record: Record) -> Iterator[Figure]:
             for ratio in ratios(record, phase)
             if (ratio.name, ratio.event) == ("IPC", total.event)
         ),
-        "" if whole else "scaled",
+        "" if whole else "multiplexed",
         "user code only" if total.privilege == "user" else "",
     ]
     label, value = (
