@@ -6,7 +6,20 @@ from perfkit._version import VERSION as __version__
 from perfkit.errors import PerfkitError
 
 if TYPE_CHECKING:
-    from perfkit._api import Runs, ab, check, compare, doctor, load, ops, profile, read_perf_stat, stat, sweep
+    from perfkit._api import (
+        Runs,
+        ab,
+        check,
+        compare,
+        doctor,
+        history,
+        load,
+        ops,
+        profile,
+        read_perf_stat,
+        stat,
+        sweep,
+    )
 
 __all__ = [
     "PerfkitError",
@@ -16,6 +29,7 @@ __all__ = [
     "check",
     "compare",
     "doctor",
+    "history",
     "load",
     "ops",
     "profile",

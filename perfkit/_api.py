@@ -20,6 +20,7 @@ from perfkit.tasks.ab.task import ab as ab_task
 from perfkit.tasks.check import check as check_task
 from perfkit.tasks.compare import compare as compare_task
 from perfkit.tasks.doctor import doctor as doctor_task
+from perfkit.tasks.history import history as history_task
 from perfkit.tasks.ops.task import ops as ops_task
 from perfkit.tasks.profile import profile as profile_task
 from perfkit.tasks.result import Result, Status
@@ -35,6 +36,7 @@ __all__ = [
     "check",
     "compare",
     "doctor",
+    "history",
     "load",
     "ops",
     "profile",
@@ -45,6 +47,7 @@ __all__ = [
 
 S = TypeVar("S", bound=Settings)
 _Side = Runs | PathLike | Sequence[PathLike]
+_COMPARED = ("workload", "ratio", "low", "high", "verdict")
 # These print, or start another process, in place of giving runs.
 _COMMAND_LINE_ONLY = (
     *("format", "verbose", "detach", "stop", "dry_run"),
@@ -112,7 +115,15 @@ def load(*paths: PathLike, decimal: str | None = None) -> Runs:
 def compare(a: _Side, b: _Side, *, equivalence_pct: float = 2.0, metric: str = "time") -> "pd.DataFrame":
     """For each pair of cases: b's figure over a's, its interval, and a verdict."""
     settings = commands.CompareSettings(equivalence=float(equivalence_pct), metric=metric)
-    return _frame(compare_task(_records(a), _records(b), settings))
+    return _frame(compare_task(_records(a), _records(b), settings), _COMPARED)
+
+
+def history(*paths: _Side, metric: str = "time", equivalence_pct: float | None = None) -> "pd.DataFrame":
+    """For each case and revision, in order: the metric, and whether it changed there."""
+    if not paths:
+        raise PerfkitError('Name at least one file or folder, as in perfkit.history("nightly").')
+    settings = commands.HistorySettings(equivalence=equivalence_pct, metric=metric)
+    return _frame(history_task([record for path in paths for record in _records(path)], settings), [])
 
 
 def read_perf_stat(path: PathLike, *, decimal: str | None = None) -> "pd.DataFrame":
@@ -147,9 +158,9 @@ def _runs(result: Result) -> Runs:
     return Runs(result.records)
 
 
-def _frame(result: Result) -> "pd.DataFrame":
+def _frame(result: Result, leading: Sequence[str]) -> "pd.DataFrame":
     assert result.document and result.document.rows is not None
-    return frame_of(result.document.rows, ["workload", "ratio", "low", "high", "verdict"])
+    return frame_of(result.document.rows, leading)
 
 
 def _records(side: _Side) -> list[Record]:

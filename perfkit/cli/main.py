@@ -20,6 +20,8 @@ COMMANDS = (
     "report",
     "compare",
     "ab",
+    "history",
+    "bisect",
     "sweep",
     "ops",
     "check",

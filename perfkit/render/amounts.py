@@ -12,7 +12,25 @@ _NOUNS = {TTFB: "time to first batch", PEAK_MEMORY: "peak memory"}
 
 
 def noun(judged: Judgement) -> str:
-    return "mean time" if judged.by_means else _NOUNS.get(judged.metric, judged.metric)
+    return "mean time" if judged.by_means else metric_noun(judged.metric)
+
+
+def metric_noun(metric: str) -> str:
+    return _NOUNS.get(metric, metric)
+
+
+def plotted_unit(largest: float, unit: str) -> tuple[str, float]:
+    """The unit for a chart's axis, and its size in `unit`."""
+    if unit in _SECONDS:
+        scales = [(name, size / _SECONDS[unit]) for name, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6))]
+    elif unit == "bytes":
+        scales = [("MiB", 2**20)]
+    else:
+        scales = [
+            (f"{word} {unit}".strip(), size)
+            for word, size in (("billions", 1e9), ("millions", 1e6), ("thousands", 1e3), ("", 1))
+        ]
+    return next((scale for scale in scales if largest >= scale[1]), scales[-1])
 
 
 def amount(value: float | None, unit: str) -> str:

@@ -22,7 +22,7 @@ _UNTIMED = (*(name for name in METHOD_SETTINGS if name not in ("timeout", "label
 
 _SWEEP, _CHECK, _FILE, _CACHE = map(Group, ("The sweep", "The check", "The file", "The page cache"))
 _READING, _VERDICT, _LISTING = map(Group, ("Reading", "The verdict", "Listing"))
-_SIDES = Group("The two sides")
+_SIDES, _DASHBOARDS = Group("The two sides"), Group("For dashboards")
 _MEASURING = Group(METHOD.title)
 
 
@@ -73,7 +73,7 @@ class LoadSettings(Settings):
 
 
 class DoctorSettings(Settings):
-    GROUPS, WITHOUT = (PROCESS, METHOD, OUTPUT, ELSEWHERE), ("plugin", "multiplex", "repeat", "iterations", "sync")
+    GROUPS, WITHOUT = (PROCESS, METHOD, OUTPUT, ELSEWHERE), ("plugin", "multiplex", "repeat", "iterations", "sync", "revision")
     HELP: ClassVar[Mapping[str, str]] = {
         "events": "The events or sets to check (default: default,tlb).",
         "min_time": "Seconds for which to count and watch the noise (default 1).",
@@ -119,4 +119,24 @@ class AbSettings(VerdictSettings, StatSettings):
     a = Flags(_SIDES, "--a", "'OPTIONS'", "Before: options of `perfkit stat`, such as '--python old/bin/python'.")
     b = Flags(_SIDES, "--b", "'OPTIONS'", "After: likewise.")
     budget = Seconds(_SIDES, "--budget", "S", "Start no round that would end after this long (default 600).", least=1)
+
+
+class HistorySettings(VerdictSettings):
+    GROUPS, WITHOUT = (_VERDICT, OUTPUT, _DASHBOARDS), ("fail_if_slower",)
+    HELP: ClassVar[Mapping[str, str]] = {
+        "gate": "Exit 1 if the latest revision is worse by over PCT%, and 2 if it cannot be judged. Alone, --gate fails on any rise of --metric beyond the noise.",
+        "equivalence": "A step of under PCT% is no change (default 2, or 0.3 for a count that repeats).",
+        "out": "Write the report with its charts here (default: none).",
+    }
+
+    github_json = Path(_DASHBOARDS, "--github-json", "FILE", "Write the latest revision for github-action-benchmark.")
+    pytorch_json = Path(_DASHBOARDS, "--pytorch-json", "FILE", "Write it for PyTorch's benchmark database.")
+
+
+class BisectSettings(VerdictSettings, StatSettings):
+    """Its axis is not here: it is passed beside it, as a sweep's are."""
+
+    GROUPS = (_VERDICT, *StatSettings.GROUPS)
+    WITHOUT = ("gate", "fail_if_slower", "metrics", "no_operators", "revision", "stop")
+    HELP: ClassVar[Mapping[str, str]] = {"repeat": "The most processes of one value (default 20)."}
 # fmt: on

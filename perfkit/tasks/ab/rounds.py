@@ -16,14 +16,14 @@ from perfkit.measure.plan import case_key
 from perfkit.measure.progress import Observer
 from perfkit.record.privacy.stand_ins import published_forms
 from perfkit.record.run import Record
-from perfkit.settings.commands import AbSettings
+from perfkit.settings.commands import AbSettings, VerdictSettings
 from perfkit.tasks.ab.experiment import Experiment
 from perfkit.tasks.ab.sides import Side
 from perfkit.tasks.compare import equivalence_of
 from perfkit.tasks.running import carry_out
 
 
-def compared(a: Sequence[Record], b: Sequence[Record], settings: AbSettings) -> Comparison:
+def compared(a: Sequence[Record], b: Sequence[Record], settings: VerdictSettings) -> Comparison:
     """An emulator's times are not the hardware's, so there the instructions decide, if they count."""
     margin = equivalence_of(settings)
     if settings.metric is None and all(map(is_emulated, (*a, *b))):

@@ -17,7 +17,7 @@ from perfkit.measure.operators.plan import (
 )
 from perfkit.measure.plan import Plan
 from perfkit.record.extras import KERNELS, OPERATORS
-from perfkit.settings.commands import AbSettings, StatSettings
+from perfkit.settings.commands import AbSettings, StatSettings, VerdictSettings
 from perfkit.settings.table import canonical
 from perfkit.settings.words import values_in
 from perfkit.tasks.running import out_folder
@@ -31,7 +31,7 @@ _NOT_FOR_A_SIDE = ("out", "format", "verbose", "detach", "stop", "repeat")
 
 @dataclass(frozen=True)
 class Side:
-    name: str  # "a" or "b"
+    name: str
     settings: StatSettings
 
     def plan(self, workload: Workload) -> Plan:
@@ -58,19 +58,22 @@ class Side:
 
 
 def sides_of(settings: AbSettings) -> tuple[Side, Side]:
-    return _side("a", settings.a, settings), _side("b", settings.b, settings)
+    a, b = (
+        side_of(name, given, settings, os.path.join(out_folder(settings), name))
+        for name, given in (("a", settings.a), ("b", settings.b))
+    )
+    return a, b
 
 
-def _side(name: str, given: str | Mapping[str, object] | None, both: AbSettings) -> Side:
+def side_of(name: str, given: str | Mapping[str, object] | None, both: VerdictSettings, out: str) -> Side:
+    """Its own settings over those of the whole command."""
     rows = [row for row in StatSettings.rows() if row.name not in _NOT_FOR_A_SIDE]
     names = [row.name for row in rows]
     own = StatSettings(
         **values_in(given, rows, f"--{name}") if isinstance(given, str) else canonical(given or {}, names)
     )
     env = {**(both.env or {}), **(own.env or {})}
-    settings = StatSettings(**both.given(names) | own.given()).replace(
-        env=env or None, out=os.path.join(out_folder(both), name)
-    )
+    settings = StatSettings(**both.given(names) | own.given()).replace(env=env or None, out=out)
     metrics = [both.metric or INSTRUCTIONS, *(gate.metric for gate in parse_gates(both.gate))]
     unusual = [
         metric

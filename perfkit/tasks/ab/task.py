@@ -74,9 +74,8 @@ def _begin(workloads: Sequence[Workload], sides: Sequence[Side], settings: AbSet
         require_sound(plan, side.settings)
     if settings.detach:
         raise ReadyToDetach(out_folder(settings))
-    return Experiment(
-        Path(out_folder(settings)), [plan for plan, _ in plans], [side.settings.host for side in sides]
-    )
+    folders = [Path(out_folder(side.settings)) for side in sides]
+    return Experiment(folders, [plan for plan, _ in plans], [side.settings.host for side in sides], "ab")
 
 
 def _with_checks(comparison: Comparison, checked: dict[str, Outputs]) -> Comparison:

@@ -1,0 +1,194 @@
+"""One case's metric over revisions, and where it changed."""
+
+import functools
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perfkit.analysis.evidence import TIME, Evidence, evidence_of
+from perfkit.analysis.history.cases import Followed
+from perfkit.analysis.history.change_points import Noise, noise_of, stretches
+from perfkit.analysis.intervals import centre
+from perfkit.analysis.judgement import Standard
+from perfkit.analysis.pools import Pool
+
+_SETUP = ("machine", "kernel", "governor", "usable CPUs")
+_LEAST_COUNT_PCT = 0.3  # for a count that repeats
+
+Setup = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Point:
+    revision: str
+    pool: Pool
+    evidence: Evidence
+    setup: Setup  # figures are held only against those of the same setup
+    level: float | None = None  # the median of its stretch
+    is_outlier: bool = False
+
+    @functools.cached_property
+    def value(self) -> float | None:
+        return None if self.evidence.problem else centre(self.evidence.values)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A step of the metric, or a change of the setup."""
+
+    before: Sequence[Point]  # the stretch that it ends
+    after: Sequence[Point]  # and the one that it begins
+    cause: str = ""  # what changed in the setup
+
+    @property
+    def revision(self) -> str:
+        return self.after[0].revision
+
+    @property
+    def ratio(self) -> float | None:
+        before, after = self.before[-1].level, self.after[0].level
+        return after / before if before and after is not None else None
+
+    @property
+    def verdict(self) -> str:
+        """A revision gets neither the blame nor the credit for a change of the setup."""
+        is_more = (self.after[0].level or 0) > (self.before[-1].level or 0)
+        return "" if self.cause else "worse" if is_more else "better"
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How figures become the logarithms that are judged."""
+
+    offset: float  # added first, so that counts near zero do not give large ratios
+    least_step: float
+
+    def of(self, value: float | None) -> float:
+        return math.log((value or 0) + self.offset)
+
+
+@dataclass(frozen=True)
+class Series:
+    title: str
+    traits: dict[str, str]
+    metric: str
+    by_means: bool
+    points: Sequence[Point]
+    changes: Sequence[Change]
+    noise: Noise | None  # None with too few revisions, and then no step is looked for
+    scale: Scale
+
+    @functools.cached_property
+    def measured(self) -> list[Point]:
+        return [point for point in self.points if point.value is not None]
+
+    @property
+    def unit(self) -> str:
+        return self.measured[-1].evidence.unit if self.measured else ""
+
+    @property
+    def steps(self) -> list[Change]:
+        return [change for change in self.changes if change.verdict]
+
+
+def series_of(case: Followed, metric: str, equivalence_pct: float | None = None) -> Series:
+    pools = list(case.pools.values())
+    by_means = metric == TIME and 2 * sum(pool.stalls for pool in pools) > len(pools)
+    # A CI service lends another machine of the same kind each night. That is part of the noise.
+    hosts = [pool.asked.get("host") for pool in pools]
+    names = _SETUP if len(set(hosts)) > max(2, len(hosts) / 2) else ("host", *_SETUP)
+    points = []
+    for revision, pool in case.pools.items():
+        evidence = evidence_of(pool, metric, by_means=by_means)
+        setup = (*((name, pool.traits.get(name, "")) for name in names), *evidence.meaning)
+        points.append(Point(revision, pool, evidence, setup))
+    tracks = defaultdict(list)
+    for point in points:
+        if point.value is not None:
+            tracks[point.setup].append(point)
+    scale = _scale([point for track in tracks.values() for point in track], equivalence_pct)
+    noise = noise_of([[scale.of(point.value) for point in track] for track in tracks.values()])
+    fits = [_fitted(track, scale, noise) for track in tracks.values()]
+    fitted = {point.revision: point for fit in fits for stretch in fit for point in stretch}
+    points = [fitted.get(point.revision, point) for point in points]
+    steps = [Change(before, after) for fit in fits for before, after in itertools.pairwise(fit)]
+    places = {revision: place for place, revision in enumerate(case.pools)}
+    changes = sorted([*steps, *_setup_changes(points)], key=lambda change: places[change.revision])
+    return Series(case.title, case.traits, metric, by_means, points, changes, noise, scale)
+
+
+def rows_of(series: Series) -> Iterator[dict[str, Any]]:
+    changes, causes = {}, {}
+    for change in series.changes:
+        if change.verdict or change.revision not in changes:
+            changes[change.revision] = change
+        if change.cause:
+            causes[change.revision] = change.cause
+    for point in series.points:
+        record, here = point.pool.record, changes.get(point.revision)
+        yield {
+            "workload": record.case.workload,
+            "revision": point.revision,
+            "value": point.value,
+            "change": here.verdict if here else "",
+            "ratio": here.ratio if here else None,
+            "case": series.title,
+            "metric": series.metric,
+            "unit": series.unit or None,
+            "level": point.level,
+            "noise": series.noise.deviation if series.noise else None,
+            "outlier": point.is_outlier,
+            "setup_change": causes.get(point.revision, ""),
+            "status": point.pool.status,
+            "obstacle": point.evidence.problem or None,
+            "processes": len(point.evidence.values),
+            "host": record.machine.host or None,
+            "run": record.run,
+        }
+
+
+def _scale(points: Sequence[Point], equivalence_pct: float | None) -> Scale:
+    values = [point.value or 0 for point in points]
+    # Far above the slack, a move of that size is then too small a step. Near it, no ratio is large.
+    slack = centre([point.evidence.slack for point in points]) or 0
+    if equivalence_pct is None:
+        repeats = any(point.evidence.floor is not None and point.evidence.unit != "bytes" for point in points)
+        equivalence_pct = _LEAST_COUNT_PCT if repeats else Standard.equivalence_pct
+    offset = slack or (0 if all(values) else min(filter(None, values), default=1))
+    typical = (centre(values) or 0) + offset
+    return Scale(offset, math.log1p(max(equivalence_pct / 100, slack / typical if slack else 0)))
+
+
+def _fitted(track: Sequence[Point], scale: Scale, noise: Noise | None) -> list[list[Point]]:
+    if noise is None:
+        return [[replace(point, level=centre([p.value or 0 for p in track])) for point in track]]
+    fit = []
+    for start, end in stretches([scale.of(point.value) for point in track], noise, scale.least_step):
+        level = statistics.median(point.value or 0 for point in track[start:end])
+        stretch = []
+        for point in track[start:end]:
+            distance = scale.of(point.value) - scale.of(level)
+            is_odd = abs(distance) >= scale.least_step and noise.is_odd(distance, end - start)
+            stretch.append(replace(point, level=level, is_outlier=is_odd and end - start > 2))
+        fit.append(stretch)
+    return fit
+
+
+def _setup_changes(points: Sequence[Point]) -> Iterator[Change]:
+    for before, after in itertools.pairwise(point for point in points if point.value is not None):
+        if before.setup != after.setup:
+            old, new = dict(before.setup), dict(after.setup)
+            changed = {
+                name: (old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)
+            }
+            if "host" in changed:
+                changed = {"machine": changed.get("machine") or changed["host"]}
+            words = (
+                f"{name.removeprefix('the ')}: {a or 'unknown'} -> {b or 'unknown'}"
+                for name, (a, b) in changed.items()
+            )
+            yield Change([before], [after], "; ".join(words))

@@ -1,0 +1,187 @@
+"""A history: a line for each case, worst first, and in HTML its chart and what lies behind each change."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from perfkit.analysis.comparison import Pair
+from perfkit.analysis.differences import differences
+from perfkit.analysis.emulation import NOT_THE_HARDWARES, is_emulated
+from perfkit.analysis.evidence import TIME, TTFB
+from perfkit.analysis.history.cases import Cases
+from perfkit.analysis.history.change_points import LEAST_VALUES
+from perfkit.analysis.history.latest import latest_rise
+from perfkit.analysis.history.series import Change, Point, Series, rows_of
+from perfkit.analysis.judgement import Standard
+from perfkit.analysis.pools import joined
+from perfkit.analysis.units import MISSING, counted, listed, percent
+from perfkit.render.amounts import amount, metric_noun, plotted_unit
+from perfkit.render.document import (
+    Block,
+    Cell,
+    Chart,
+    Document,
+    Facts,
+    Line,
+    Mark,
+    Paragraph,
+    Section,
+    Table,
+    Tone,
+)
+from perfkit.render.explanation import explanation_sections
+
+_TONES: dict[str, Tone] = {"worse": "bad", "better": "good", "": "muted"}
+_MOST_EXPLAINED = 10  # of a case's latest steps
+_MOST_LISTED = 8
+_NEIGHBOURS = 3  # revisions on each side of a step whose profiles explain it
+
+
+def history_document(cases: Cases, series: Sequence[Series]) -> Document:
+    latest, first = cases.revisions[-1], series[0]
+    ranked = sorted(series, key=lambda one: _badness(one, latest), reverse=True)
+    rows = [_summary_row(one, f"case-{n}", latest) for n, one in enumerate(ranked)]
+    sections = [Section("", [Table(["Case", "Latest", "Noise", "Changes"], rows, "lrrl")])]
+    if setups := _setup_rows(ranked):
+        sections.append(Section("Changes of the setup", [Table(["At", "What"], setups, "ll", _MOST_LISTED)]))
+    if notes := [Paragraph(note, "muted") for note in _notes(cases, series)]:
+        sections.append(Section("", notes))
+    for n, one in enumerate(ranked):
+        sections.append(Section(one.title, list(_overview(one)), brief=False, anchor=f"case-{n}"))
+        sections += (_explained(one, step) for step in one.steps[-_MOST_EXPLAINED:])
+    return Document(
+        f"History of {metric_noun(first.metric)}",
+        f"{counted(len(series), 'case')} · {counted(len(cases.revisions), 'revision')}: "
+        f"{_span(cases.revisions)}",
+        sections,
+        rows=[row for one in series for row in rows_of(one)],
+    )
+
+
+def _badness(series: Series, latest: str) -> tuple[bool, bool, float, int]:
+    """What broke just now comes first, then what rose lately, and then what lost most over all its steps."""
+    last, rise = series.points[-1], latest_rise(series)
+    ratios = [step.ratio or (math.inf if step.verdict == "worse" else 1e-9) for step in series.steps]
+    ratios += [rise.ratio] if rise and rise.since == last.revision else []
+    is_current = last.revision == latest
+    return (
+        is_current and not last.pool.measured,
+        is_current and bool(rise),
+        round(math.prod(ratios), 6),
+        len(ratios),
+    )
+
+
+def _summary_row(series: Series, anchor: str, latest: str) -> list[str | Cell]:
+    last, rise, steps = series.points[-1], latest_rise(series), series.steps
+    words, tone = [], _TONES[steps[-1].verdict if steps else ""]
+    if last.revision != latest:
+        words.append(f"ends at {last.revision}")
+    elif last.value is None:
+        words.append(f"{'no figure' if last.pool.measured else last.pool.status} at {last.revision}")
+        tone = "bad"
+    elif rise and rise.since == last.revision:
+        words.append(f"{_size(rise.ratio)} at {last.revision}, unconfirmed")
+        tone = "bad"
+    words += (f"{step.verdict} {_size(step.ratio)} at {step.revision}" for step in reversed(steps[-2:]))
+    words += [f"{len(steps) - 2} earlier"] if len(steps) > 2 else []
+    words += [f"setup changed at {c.revision}" for c in series.changes if c.cause][-1:]
+    return [
+        Cell(series.title, link=anchor),
+        amount(last.value, series.unit),
+        percent(series.noise.deviation) if series.noise else MISSING,
+        Cell("; ".join(words) or ("none" if series.noise else "too few revisions"), tone),
+    ]
+
+
+def _setup_rows(series: Sequence[Series]) -> list[list[str | Cell]]:
+    changes = ((c.revision, c.cause) for one in series for c in reversed(one.changes) if c.cause)
+    return [list(change) for change in dict.fromkeys(changes)]
+
+
+def _notes(cases: Cases, series: Sequence[Series]) -> Iterator[str]:
+    points = [point for one in series for point in one.points]
+    if any(one.measured and one.noise is None for one in series):
+        yield f"A case needs {LEAST_VALUES} revisions to show its noise. For fewer, use `perfkit compare`."
+    for problem in dict.fromkeys(p.evidence.problem for p in points if p.pool.measured and p.value is None):
+        yield f"Some runs give no figure: {problem}."
+    if failed := sum(not point.pool.measured for point in points):
+        yield f"Left out, as they failed or did not finish: {counted(failed, 'result')}."
+    if outliers := sum(point.is_outlier for point in points):
+        yield f"Taken for odd nights and not for changes: {counted(outliers, 'outlier')}."
+    if cases.unnamed:
+        yield f"Named by the day, for want of --revision: {counted(cases.unnamed, 'run')}."
+    if cases.replaced:
+        yield f"Replaced by another run of the same case and revision: {counted(cases.replaced, 'run')}."
+    if series[0].metric in (TIME, TTFB, "cycles") and any(is_emulated(point.pool.record) for point in points):
+        yield NOT_THE_HARDWARES
+
+
+def _overview(series: Series) -> Iterator[Block]:
+    places = {point.revision: place for place, point in enumerate(series.points)}
+    unit, size = plotted_unit(max((point.value or 0 for point in series.measured), default=0), series.unit)
+
+    def line(points: Sequence[Point]) -> list[tuple[float, float]]:
+        return [(places[point.revision], (point.value or 0) / size) for point in points]
+
+    levels = [
+        (places[point.revision] + side, (point.level or 0) / size)
+        for point in series.measured
+        for side in (-0.5, 0.5)
+    ]
+    corners = [p for n, p in enumerate(levels) if len({y for _, y in levels[max(0, n - 1) : n + 2]}) > 1]
+    lines = [
+        Line("measured", line([point for point in series.measured if not point.is_outlier]), "dots"),
+        Line("level", [*levels[:1], *corners, *levels[-1:]]),
+        Line("outlier", line([point for point in series.measured if point.is_outlier]), "dots"),
+    ]
+    marks = [Mark(places[change.revision] - 0.5, _TONES[change.verdict]) for change in series.changes]
+    y_label = ", ".join(filter(None, ("mean time" if series.by_means else metric_noun(series.metric), unit)))
+    yield Chart("", "revision", y_label, lines, x_names=list(places), marks=marks, from_zero=False)
+    if series.changes:
+        rows = [_change_row(change, series.unit) for change in series.changes]
+        yield Table(["Change", "At", "Follows", "Before", "After", "Size"], rows, "lllrrr")
+    for what, points in (
+        ("Outliers", [point for point in series.points if point.is_outlier]),
+        ("No figure", [point for point in series.points if point.value is None]),
+    ):
+        if names := [point.revision for point in points]:
+            earlier = [f"{len(names) - _MOST_LISTED} earlier"] if len(names) > _MOST_LISTED else []
+            yield Paragraph(f"{what}: {listed([*names[-_MOST_LISTED:], *earlier])}.", "muted")
+
+
+def _change_row(change: Change, unit: str) -> list[str | Cell]:
+    return [
+        Cell(change.cause or change.verdict, _TONES[change.verdict]),
+        change.revision,
+        change.before[-1].revision,
+        *(amount(point.level, unit) for point in (change.before[-1], change.after[0])),
+        _size(change.ratio),
+    ]
+
+
+def _explained(series: Series, step: Change) -> Section:
+    before, after = (
+        [p for p in side if not p.is_outlier] or list(side) for side in (step.before, step.after)
+    )
+    before, after = before[-_NEIGHBOURS:], after[:_NEIGHBOURS]
+    a, b = (joined([point.pool for point in side]) for side in (before, after))
+    pair = Pair(a, b, series.title, series.metric, Standard())
+    spans = [_span([point.revision for point in side]) for side in (before, after)]
+    blocks: list[Block] = [Paragraph(f"A is {spans[0]}, and B is {spans[1]}. {pair.outputs.sentence}")]
+    explanation = list(explanation_sections(pair))
+    blocks += (block for section in explanation for block in section.blocks)
+    if not explanation:
+        advice = "`perfkit sweep` records a model's operators, and `perfkit profile` also its kernels."
+        blocks.append(Paragraph(f"These runs show no operator or kernel that moved. {advice}", "muted"))
+    if differing := differences(before[-1].pool, after[0].pool):
+        blocks.append(Facts([(what, f"{old} -> {new}") for what, old, new in differing]))
+    title = f"What lies behind {_size(step.ratio)} at {step.revision}"
+    return Section(title, blocks, brief=False, folded=True)
+
+
+def _size(ratio: float | None) -> str:
+    return "from zero" if ratio is None or ratio == math.inf else f"{ratio - 1:+,.1%}"
+
+
+def _span(revisions: Sequence[str]) -> str:
+    return " to ".join(dict.fromkeys((revisions[0], revisions[-1])))
