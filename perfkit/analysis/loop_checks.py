@@ -11,6 +11,17 @@ from perfkit.record.run import Record
 # The least and the most of counted over expected. A core takes up to two branches a cycle, or several
 # cycles over one. A TLB may fill eight neighbours at once, and a miss may be counted at each level.
 _BOUNDS = {"instructions": (0.98, 1.02), "page-faults": (0.95, 1.05), "cycles": (0.4, 12)}
+# A load that misses may walk the page tables too, and bring its neighbours.
+_SCATTERED = ("loads scattered beyond the caches", (0.2, 10))
+_RESPONSES = {
+    "branches": ("branches", (0.9, 1.1)),
+    "branch-misses": ("branches that no predictor could get right", (0.5, 2)),
+    "L1-dcache-loads": ("loads of one line", (0.9, 3)),
+    **dict.fromkeys(
+        ("L1-dcache-load-misses", "cache-references", "cache-misses", "LLC-loads", "LLC-load-misses"),
+        _SCATTERED,
+    ),
+}
 _TLB_BOUNDS = (0.1, 5)
 _CLOCK_BOUNDS_HZ = (1e6, 10e9)
 
@@ -29,7 +40,8 @@ def loop_checks(record: Record) -> dict[str, LoopCheck]:
 
 def _check(loop: LoopCount) -> LoopCheck:
     base = split_name(loop.event).base
-    least, most = _BOUNDS.get(base, _TLB_BOUNDS)
+    what, bounds = _RESPONSES.get(base, ("fresh pages", _TLB_BOUNDS))
+    least, most = _BOUNDS.get(base, bounds)
     holds = least <= loop.counted / loop.expected <= most
     if base == "cycles":
         evidence = f"{figure(loop.counted / loop.expected)} a turn of a tight loop"
@@ -39,5 +51,7 @@ def _check(loop: LoopCount) -> LoopCheck:
     elif base == "instructions":
         evidence = f"{loop.counted:,} for a loop of {loop.expected:,}"
     else:
-        evidence = f"{loop.counted:,} for {loop.expected:,} fresh pages"
+        evidence = f"{loop.counted:,} for {loop.expected:,} {what}"
+        if base in _RESPONSES and loop.counted < least * loop.expected:
+            evidence = f"does not respond, with {evidence}"
     return LoopCheck(loop.event, holds, evidence)

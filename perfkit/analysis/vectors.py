@@ -2,6 +2,8 @@
 
 import re
 
+from perfkit.record.doctor import VectorTrial, VectorTrials
+from perfkit.record.extras import VECTOR_TRIALS
 from perfkit.record.machine import Machine
 from perfkit.record.run import Record
 
@@ -11,7 +13,9 @@ _FIRST_WITH_RVV = (6, 5)  # before this release of Linux, a `v` is the work of a
 
 
 def vector_extension(record: Record) -> str:
-    machine = record.machine
+    machine, trials = record.machine, vector_trials(record)
+    if RVV in trials and trials[RVV].bits and "RVV 1.0" in trials:
+        return RVV if trials["RVV 1.0"].bits else DRAFT
     noted = machine.core.vector if machine.core else ""
     if machine.vector in ("XTheadVector", DRAFT) or noted == "0.7.1":
         return DRAFT  # even where the kernel shows none
@@ -20,6 +24,11 @@ def vector_extension(record: Record) -> str:
     if _DRAFT_IDS.items() <= machine.core_ids.items():
         return DRAFT
     return RVV if noted.startswith("1.0") or _is_ratified(machine) else UNKNOWN_VERSION
+
+
+def vector_trials(record: Record) -> dict[str, VectorTrial]:
+    """Only `doctor` makes them."""
+    return {trial.name: trial for trial in (VECTOR_TRIALS.of(record) or VectorTrials()).trials}
 
 
 def _is_ratified(machine: Machine) -> bool:

@@ -8,7 +8,7 @@ from perfkit._version import VERSION
 from perfkit.errors import PerfkitError
 from perfkit.measure.journal import Header, owner_of
 from perfkit.measure.limits import usable_cpus
-from perfkit.measure.machine import describe, gather
+from perfkit.measure.machine import describe, gather, shareable
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import Prepared
 from perfkit.perf.binary import Perf
@@ -16,7 +16,7 @@ from perfkit.perf.cores import CoreNotes
 from perfkit.perf.drivers import withheld
 from perfkit.perf.events import expand
 from perfkit.perf.probe import probe
-from perfkit.record.machine import Counting, Software
+from perfkit.record.machine import Answer, Counting, Software
 from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.privacy.stand_ins import STAND_IN
 from perfkit.record.reproduce import asked_case, command_line
@@ -33,7 +33,9 @@ class Headers:
             raise PerfkitError(
                 f"{stand_in} stands for a value that a report hid. Put the real value in its place."
             )
-        self.machine = describe(gather(), plan.method.label)
+        self._facts = gather()
+        self._answers: list[Answer] = []
+        self.machine = describe(self._facts, plan.method.label)
         self._plan = plan
         self._identity = local_identity()
         self._notes = CoreNotes(self.machine)
@@ -51,6 +53,7 @@ class Headers:
                 multiplex=method.multiplex,
                 no_perf=method.no_perf,
                 withheld=unsafe,
+                answers=self._answers,
             )
             self._probed[prepared.case.cpus] = found
         return self._probed[prepared.case.cpus]
@@ -59,6 +62,8 @@ class Headers:
         case, method, interpreter = prepared.case, self._plan.method, prepared.interpreter
         built = _before_building(prepared)
         counting = self.probed(prepared)[1]
+        if case.kind == "doctor":
+            counting = dataclasses.replace(counting, answers=tuple(self._answers))
         started = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         path = Secrets(case, relayed=True).paths(case.command[0] if case.command else case.workload)
         name = STAND_IN.sub("SECRET", os.path.basename(path))
@@ -74,6 +79,7 @@ class Headers:
             key=key,
             machine=dataclasses.replace(
                 self.machine,
+                facts=shareable(self._facts) if case.kind == "doctor" else None,
                 usable_cpus=usable_cpus(prepared.cpus),
                 core=self._notes.describe(event.name for event in counting.events),
             ),

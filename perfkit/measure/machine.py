@@ -91,6 +91,13 @@ def describe(facts: Mapping[str, str], label: str | None = None) -> Machine:
     )
 
 
+def shareable(facts: Mapping[str, str]) -> dict[str, str]:
+    """All that `describe` needs, less what would tell one board from another of its kind."""
+    release = re.findall(r"^(?:PRETTY_NAME|ID|ID_LIKE|UBUNTU_CODENAME)=.*", facts["os-release"], re.MULTILINE)
+    cpuinfo = re.sub(r"(?im)^[^:\n]*(serial|uuid|[ _-]uid|chip.?id)[^:\n]*:.*\n?", "", facts["cpuinfo"])
+    return {**facts, "identity": "", "os-release": "\n".join(release), "cpuinfo": cpuinfo}
+
+
 def available_bytes() -> int | None:
     free = _kibibytes(_fields(_text(Path("/proc/meminfo")), ":").get("MemAvailable"))
     return min(filter(None, (free, memory_limit_bytes())), default=None)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 
+from perfkit.perf.answers import Recording
 from perfkit.perf.backend import Backend, Trial
 from perfkit.perf.binary import NoPerf, Perf, find_perf
 from perfkit.perf.cpus import kinds_of_core, setting, watched_cpus
@@ -15,7 +16,7 @@ from perfkit.perf.passes import plan_passes
 from perfkit.perf.perf_stat import PerfStat
 from perfkit.perf.prober import Prober
 from perfkit.record.events import split_name
-from perfkit.record.machine import Counting, CountStatus, Event
+from perfkit.record.machine import Answer, Counting, CountStatus, Event
 
 _NEEDS_PERF = "only perf's tables know this name; install perf, or give the event's raw code, such as r1f"
 
@@ -27,8 +28,13 @@ def probe(
     multiplex: bool,
     no_perf: bool = False,
     withheld: Mapping[str, Event] | None = None,
+    answers: list[Answer] | None = None,
 ) -> tuple[Perf | None, Counting]:
-    """`events` maps each name to the set that it came from, if any. The perf is None unless it works."""
+    """`events` maps each name to the set that it came from, if any. The perf is None unless it works.
+
+    The `withheld` events are never tried. Each trial is added to `answers`.
+    """
+    answers = [] if answers is None else answers
     watched = watched_cpus()
     counting = Counting(
         paranoid=setting("perf_event_paranoid"), superuser=os.geteuid() == 0, watchdog=bool(watched)
@@ -39,7 +45,7 @@ def probe(
         (None, dataclasses.replace(counting, state="switched off")) if no_perf else _find(counting)
     )
     if perf:
-        prober = Prober(PerfStat(perf), kinds, events, withheld)
+        prober = Prober(Recording(PerfStat(perf), answers), kinds, events, withheld)
         if prober.survey.counted:
             return perf, planned(prober, dataclasses.replace(counting, backend="perf"), multiplex=multiplex)
         problem = f"perf stat failed: {_complaint(prober.survey)}"
@@ -51,7 +57,7 @@ def probe(
     # A plan that names a vendor's event still runs on those of its boards that have no perf.
     tabled = [] if no_perf else [name for name in events if not events[name] and _only_perf_knows(name)]
     settled = {name: Event(name, "not counted", reason=_NEEDS_PERF) for name in tabled} | dict(withheld or {})
-    prober = Prober(Direct(), kinds, events, settled)
+    prober = Prober(Recording(Direct(), answers), kinds, events, settled)
     if prober.survey.counted:
         return None, planned(
             prober, dataclasses.replace(counting, backend="perf_event_open"), multiplex=multiplex

@@ -30,3 +30,24 @@ class TorchImport:
 class TorchKernels:
     tried: tuple[str, ...] = ()
     wrong: tuple[str, ...] = ()
+    onednn_isa: str = ""  # the instructions that oneDNN says it uses
+    onednn_kernel: str = ""  # the one that it picked for a convolution
+
+
+@dataclass(frozen=True)
+class VectorTrial:
+    name: str
+    bits: int = 0  # in a register; 0 when the instructions did not run
+    signal: str = ""
+
+
+@dataclass(frozen=True)
+class Hwprobe:
+    extensions: tuple[str, ...] = ()
+    misaligned: str = ""  # how fast such scalar accesses are
+
+
+@dataclass(frozen=True)
+class VectorTrials:
+    trials: tuple[VectorTrial, ...] = ()
+    hwprobe: Hwprobe | None = None

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from perfkit.record.check import Check, Export, Fingerprint
 from perfkit.record.codec import Mismatch, decode
-from perfkit.record.doctor import KnownLoops, TorchImport, TorchKernels
+from perfkit.record.doctor import KnownLoops, TorchImport, TorchKernels, VectorTrials
 from perfkit.record.hazards import Hazards
 from perfkit.record.operator_calls import Calls
 from perfkit.record.operator_check import OperatorCheck
@@ -67,6 +67,7 @@ EXPORT = ExtraKind("export", Export, command="export")
 OPERATOR_CALLS = ExtraKind("operator_calls", Calls)
 OPERATOR_CHECK = ExtraKind("operator_check", OperatorCheck, command="ops", flag="--check")
 KNOWN_LOOPS = ExtraKind("known_loops", KnownLoops, command="doctor")
+VECTOR_TRIALS = ExtraKind("vector_trials", VectorTrials, command="doctor")
 TORCH_IMPORT = ExtraKind("torch_import", TorchImport, command="doctor")
 TORCH_KERNELS = ExtraKind("torch_kernels", TorchKernels, command="doctor")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from perfkit.record.outside import PATHS, VARIABLES
+from perfkit.record.outside import PATHS, TEXT, VARIABLES
 
 CountStatus = Literal["counted", "not supported", "not counted", "not permitted", "suspect"]
 PmuDriver = Literal["sbi", "legacy", "thead-c900", "thead-c910", "unknown", ""]
@@ -59,6 +59,7 @@ class Machine:
     gpus: tuple[str, ...] = ()
     core: Core | None = None
     pmu_driver: PmuDriver = ""  # on RISC-V, where it decides what a raw code means
+    facts: dict[str, str] | None = None  # the text that all this was read from; only `doctor` keeps it
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,21 @@ class Event:
     reason: str = field(default="", metadata=PATHS)  # why it does not count
     printed: tuple[str, ...] = ()  # perf's names for it: one for each kind of core
     encodings: tuple[dict[str, int], ...] = ()  # perf_event_attr's fields, likewise
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One trial of some events, and what came of it: the fields of perf/backend.py's `Trial`."""
+
+    events: tuple[str, ...]
+    cpus: tuple[int, ...] = ()
+    verbose: bool = False
+    output: str = ""
+    said: str = field(default="", metadata=TEXT)
+    error: int = 0
+    unknown_name: bool = False
+    forbidden: bool = False
+    encodings: tuple[dict[str, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +107,7 @@ class Counting:
     watchdog: bool = False  # the NMI watchdog is on, and may hold a counter
     unscaled: bool | None = None  # simpleperf's: a count that ran for part of the time is too low
     backend: Literal["perf", "perf_event_open", ""] = ""  # what counted; in older records, only perf could
+    answers: tuple[Answer, ...] | None = None  # only `doctor` keeps them
 
     @property
     def works(self) -> bool:

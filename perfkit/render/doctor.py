@@ -5,8 +5,8 @@ import re
 from perfkit.analysis.contention import other_cpus
 from perfkit.analysis.findings import Finding, findings_of
 from perfkit.analysis.units import counted, memory, with_commas
-from perfkit.analysis.vectors import vector_extension
-from perfkit.record.extras import torch_import_of
+from perfkit.analysis.vectors import RVV, vector_extension, vector_trials
+from perfkit.record.extras import TORCH_KERNELS, VECTOR_TRIALS, torch_import_of
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
 from perfkit.render.doctor_events import EventState, counters_text, event_states
@@ -45,10 +45,36 @@ def _machine(record: Record) -> Pairs:
         gpus = with_commas(*machine.gpus) + (" (not usable by this torch)" if torch else "")
     return [
         ("CPU", with_commas(machine.core.name if machine.core else machine.cpu, machine.arch, cpus, vector)),
+        ("Vectors", _vectors(record)),
+        ("hwprobe", _hwprobe(record)),
         ("System", with_commas(machine.os, machine.kernel and f"Linux {machine.kernel}", ram)),
         ("GPU", gpus or "none"),
         ("Noise", _noise(record)),
     ]
+
+
+def _vectors(record: Record) -> str:
+    trials = vector_trials(record)
+    if RVV in trials and not trials[RVV].bits:
+        trials = {RVV: trials[RVV]}  # the others build on it
+    widest = max((trial.bits for trial in trials.values()), default=0)
+    outcomes = [
+        f"{name} {'runs' if trial.bits else f'raises {trial.signal}' if trial.signal else 'is refused'}"
+        for name, trial in trials.items()
+        if name != RVV or not trial.bits
+    ]
+    length = f"VLEN {widest}" if RVV in trials else f"{widest} bits"
+    return with_commas(length if widest else "", *outcomes)
+
+
+def _hwprobe(record: Record) -> str:
+    tried = VECTOR_TRIALS.of(record)
+    if tried is None or RVV not in vector_trials(record):
+        return ""
+    if tried.hwprobe is None:
+        return "no answer; it came with Linux 6.4"
+    misaligned = f"; misaligned accesses are {tried.hwprobe.misaligned}" if tried.hwprobe.misaligned else ""
+    return (with_commas(*tried.hwprobe.extensions) or "no extension that torch's kernels use") + misaligned
 
 
 def _noise(record: Record) -> str:
@@ -78,6 +104,7 @@ def _perf(record: Record) -> Pairs:
     return [
         ("perf", with_commas(counting.perf_version, counting.state, user, paranoid)),
         ("Counting", "through perf_event_open" if counting.backend == "perf_event_open" else ""),
+        ("PMU driver", record.machine.pmu_driver),
         ("Counters", counters_text(record)),
     ]
 
@@ -89,6 +116,8 @@ def _torch(record: Record) -> Pairs:
         states = {"missing": "not installed", "broken": "fails on import", "imported": "imports"}
         return [("torch", with_commas(states[imported.state] if imported else "not checked", python))]
     onednn = "" if torch.onednn is None else "oneDNN" if torch.onednn else "no oneDNN"
+    if (kernels := TORCH_KERNELS.of(record)) and (kernels.onednn_isa or kernels.onednn_kernel):
+        onednn += f" ({with_commas(kernels.onednn_isa, kernels.onednn_kernel)})"
     engines = torch.quantized_engines
     blas = " ".join(torch.blas.split()[:2]) if torch.blas_kernel else torch.blas
     return [

@@ -83,6 +83,8 @@ class DoctorSettings(Settings):
         "out": "Keep the record and the report here (default: none).",
     }
 
+    save = Path(OUTPUT, "--save", "FILE", "Save all that was read from the machine, to attach to an issue.")
+
 
 class ListSettings(Settings):
     GROUPS, WITHOUT = (_LISTING, CASE, MODEL, PROCESS, OUTPUT), ("out",)

@@ -47,7 +47,11 @@ def test_it_describes_torch_and_sees_too_many_threads(doctor, tmp_path):
     assert "threads-oversubscribed" in rows
     assert not {"torch-broken", "torch-wrong", "doctor-incomplete"} & rows.keys()
     assert rows["page-faults"]["state"] == "checked"
-    assert load_records([tmp_path / "kept"])[0].software.torch.config
+    record = load_records([tmp_path / "kept"])[0]
+    assert record.software.torch.config
+    if record.machine.arch == "x86_64" and record.machine.vector.startswith("AVX"):
+        assert f"{record.machine.vector} runs" in rows["Vectors"]["detail"]
+        assert "oneDNN (Intel AVX" in rows["Libraries"]["detail"]
 
 
 def test_without_torch_it_fits_a_screen_and_leaves_no_file(perfkit, bare_python, tmp_path):

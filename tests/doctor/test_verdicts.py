@@ -10,6 +10,8 @@ from perfkit.record.run import Extra
 from perfkit.render.doctor import doctor_document
 from perfkit.worker import machine_code
 from perfkit.worker.counters import Counters
+from perfkit.worker.extras import known_loops
+from perfkit.worker.extras.vector_trials import in_a_child
 
 
 def examined(counts, loops=(), **fields):
@@ -36,6 +38,12 @@ def states(record):
         ("cycles", 20_000, "check failed"),
         ("dTLB-load-misses", 900_000, "checked"),
         ("dTLB-load-misses", 0, "check failed"),
+        ("branches", 1_000_100, "checked"),
+        ("branches", 2_000_000, "check failed"),
+        ("branch-misses", 990_000, "checked"),
+        ("branch-misses", 12, "check failed"),
+        ("LLC-load-misses", 1_600_000, "checked"),
+        ("cache-misses", 300, "check failed"),
     ],
 )
 def test_a_known_loop_judges_its_event(event, counted, state):
@@ -45,7 +53,7 @@ def test_a_known_loop_judges_its_event(event, counted, state):
     assert ("known-loop-failed" in found) == (state == "check failed")
 
 
-def test_cache_and_branch_events_only_count_or_read_zero():
+def test_events_without_a_loop_only_count_or_read_zero():
     found = states(examined({"branch-misses": 5, "LLC-loads": 0}))
     assert (found["branch-misses"], found["LLC-loads"]) == ("counts", "reads zero")
 
@@ -80,3 +88,36 @@ def test_the_workers_counters_see_each_fresh_page():
         before = counters.read()[0]
         region[:: mmap.PAGESIZE] = bytes(300)
         assert 300 <= counters.read()[0] - before < 320
+
+
+def test_the_scattered_loads_cost_more_than_loads_of_one_line():
+    clock = [
+        {"type": 1, "config": 1, "exclude_kernel": 1}
+    ]  # in the event's place: a miss takes far over 1 ns
+    loop = known_loops._count("L1-dcache-load-misses", clock)
+    assert loop["counted"] > loop["expected"]
+    assert known_loops._count("branch-misses", clock)["cpu_s"] > 0
+
+
+def test_an_illegal_instruction_is_an_answer():
+    illegal = b"\x0f\x0b" if os.uname().machine == "x86_64" else bytes(4)
+    assert in_a_child(illegal) == {"signal": "SIGILL"}
+
+
+@pytest.mark.parametrize(
+    ("any_version", "ratified", "cpu", "vectors"),
+    [
+        ({"bits": 256}, {"bits": 256}, "RVV", "VLEN 256, RVV 1.0 runs"),
+        ({"bits": 128}, {"bits": 0}, "RVV 0.7.1", "VLEN 128, RVV 1.0 is refused"),
+        ({"signal": "SIGILL"}, {"signal": "SIGILL"}, "unknown version", "RVV raises SIGILL"),
+    ],
+)
+def test_the_trials_settle_the_vector_version(any_version, ratified, cpu, vectors):
+    trials = [{"name": "RVV", **any_version}, {"name": "RVV 1.0", **ratified}]
+    machine = Machine(arch="riscv64", vector="RVV", kernel="5.10.4")
+    record = make_record(
+        case={"kind": "doctor"}, machine=machine, extras={"vector_trials": Extra({"trials": trials})}
+    )
+    rows = {row["name"]: row["detail"] for row in doctor_document(record).rows}
+    assert rows["CPU"].endswith(cpu) and rows["Vectors"] == vectors
+    assert ("vectors-refused" in rows) == ("signal" in any_version)

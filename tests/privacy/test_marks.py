@@ -10,7 +10,9 @@ NEVER_SCRUBBED = {
     "Record": "run started perfkit_version key",
     "Case": "test device dtype mode input_shape cpus",
     "Method": "events label",
-    "Machine": "host model cpu arch isa vector core_ids compatible pmu_node governor kernel os distro gpus",
+    "Machine": (
+        "host model cpu arch isa vector core_ids compatible pmu_node governor kernel os distro gpus facts"
+    ),
     "Core": "name counters vector unfiltered not_ratios notes if_missing",
     "Meaning": "counts rate",
     "Counting": "perf_version passes",
@@ -41,7 +43,10 @@ NEVER_SCRUBBED = {
     "Call": "name text",
     "OperatorCheck": "problem against",
     "LoopCount": "event",
-    "TorchKernels": "tried wrong",
+    "TorchKernels": "tried wrong onednn_isa onednn_kernel",
+    "Answer": "events output",
+    "VectorTrial": "name signal",
+    "Hwprobe": "extensions misaligned",
 }
 
 

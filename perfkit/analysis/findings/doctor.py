@@ -6,8 +6,8 @@ from perfkit.analysis.advice import as_root, install_torch
 from perfkit.analysis.findings import Finding
 from perfkit.analysis.loop_checks import loop_checks
 from perfkit.analysis.units import listed
-from perfkit.analysis.vectors import vector_extension
-from perfkit.record.extras import KNOWN_LOOPS, TORCH_IMPORT, TORCH_KERNELS, torch_import_of
+from perfkit.analysis.vectors import vector_extension, vector_trials
+from perfkit.record.extras import KNOWN_LOOPS, TORCH_IMPORT, TORCH_KERNELS, VECTOR_TRIALS, torch_import_of
 from perfkit.record.run import Record
 
 _WANDERING_GOVERNORS = ("ondemand", "conservative", "schedutil", "powersave", "interactive")
@@ -22,14 +22,31 @@ def find(record: Record) -> Iterator[Finding]:
         yield Finding("doctor-incomplete", "error", seen, "The rest is what was learnt before that.")
     for warning in record.warnings:
         yield Finding("caveat", "note", warning)
-    if wrong := [f"{c.event} ({c.evidence})" for c in loop_checks(record).values() if not c.holds]:
+    if wrong := [check.event for check in loop_checks(record).values() if not check.holds]:
         seen = f"On loops of known behaviour, these counts were wrong: {listed(wrong)}."
         yield Finding("known-loop-failed", "warning", seen, "perfkit still shows them: do not rely on them.")
+    yield from _vectors(record)
     yield from _torch(record)
     if record.machine.governor in _WANDERING_GOVERNORS:
         seen = f"The {record.machine.governor} governor changes the clock under a run, and times with it."
         advice = f"For steadier ones:\n  echo performance | {as_root(record, _SET_GOVERNOR)}"
         yield Finding("governor", "note", seen, advice)
+
+
+def _vectors(record: Record) -> Iterator[Finding]:
+    if problem := VECTOR_TRIALS.error(record):
+        yield Finding(
+            "vectors-untried", "note", f"No vector instruction could be tried: {_sentence(problem)}"
+        )
+    claimed = record.machine.vector
+    tried = vector_trials(record).get("RVV" if record.machine.arch.startswith("riscv") else claimed)
+    if claimed and tried and not tried.bits:
+        seen = (
+            f"The kernel lists {claimed}, but its instructions "
+            f"{f'raise {tried.signal}' if tried.signal else 'do not run'}."
+        )
+        advice = "Use scalar builds. On RISC-V, check that `sysctl abi.riscv_v_default_allow` is 1."
+        yield Finding("vectors-refused", "warning", seen, advice)
 
 
 def _torch(record: Record) -> Iterator[Finding]:

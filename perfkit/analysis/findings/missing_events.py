@@ -112,7 +112,7 @@ def _how_to_get(record: Record, missing: list[Event]) -> str:
         return f"`perf list` shows what the machine counts.{mapped}"
     if machine.pmu_driver not in ("sbi", ""):
         return "This kernel does not use Linux's SBI PMU driver, and its own decides what can be counted."
-    if machine.pmu_node is None and machine.compatible:
+    if machine.pmu_node is None and machine.compatible and record.case.kind != "import":
         return "The device tree has no riscv,pmu node, from which the firmware learns how to count them."
     return (
         "The firmware counts only what the device tree's riscv,pmu node maps. "

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import mmap
+import random
 import re
 import time
 from typing import Any, Callable, Dict, Iterator, List
 
 from .. import machine_code
+from ..caches import beyond_cache_bytes, last_cache_bytes
 from ..counters import Counters
 from . import Context
 
@@ -17,12 +20,15 @@ Encodings = List[Dict[str, int]]
 Loop = Callable[[], object]
 
 _TURNS = 5_000_000
+_RANDOM_TURNS = 100_000
+_LINE_BYTES = 64
 _PAGES = 1024
 _STRIDE_PAGES = 17  # too far for a TLB's prefetcher
 _TRIES = 3
 _PR_SET_THP_DISABLE = 41
 _MAP_POPULATE = 0x8000
 _MOST_COUNTERS = 32
+_LAST_LEVEL_MISSES = ("cache-misses", "LLC-load-misses")
 _ON_PROGRAMMABLE_COUNTERS = re.compile(r".*-misses|r[0-9a-f]{1,15}")
 
 
@@ -32,15 +38,18 @@ def run(context: Context) -> dict[str, Any]:
     loops = []
     for name, encodings in events.items():
         kind = name.partition(":")[0]
+        if kind in _LAST_LEVEL_MISSES and 2 * last_cache_bytes() > len(_beyond_the_caches()):
+            continue  # no buffer that the memory allows would miss often enough
         if kind in _LOOPS and not any(encoding.get("exclude_user") for encoding in encodings):
             with contextlib.suppress(OSError):  # then the event goes unchecked, and says so
                 loops.append({"event": name, **_count(kind, encodings)})
+    _beyond_the_caches.cache_clear()
     programmable = [events[name] for name in events if _ON_PROGRAMMABLE_COUNTERS.fullmatch(name)]
     return {"loops": loops, "counters": max(map(_counters_for, programmable[:3]), default=0) or None}
 
 
 def _count(kind: str, encodings: Encodings) -> dict[str, Any]:
-    """The least of a few tries, as an interrupt only adds; less what the calls around the loop cost."""
+    """The least of a few tries, as an interrupt only adds; less the count of the loop at its smallest."""
     make, size, expected = _LOOPS[kind]
     least = []
     with Counters({kind: encodings}) as counters:
@@ -93,6 +102,41 @@ def _touches(*, write: bool, present: bool) -> Callable[[int], Any]:
     return make
 
 
+@functools.lru_cache(maxsize=None)
+def _beyond_the_caches() -> mmap.mmap:
+    size = 1 << beyond_cache_bytes().bit_length() - 1
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _MAP_POPULATE)
+
+
+def _multiplier() -> int:
+    """A new one for each try, or the caches and the predictor would remember the last."""
+    return random.getrandbits(59) << 3 | 5
+
+
+def _loads(*, scattered: bool, against_one_line: bool = False) -> Callable[[int], Any]:
+    """One load a turn. Held against as many loads of one line, an event that counts hits comes to nothing."""
+
+    @contextlib.contextmanager
+    def make(turns: int) -> Iterator[Loop]:
+        region = _beyond_the_caches()
+        address, multiplier = ctypes.addressof(ctypes.c_char.from_buffer(region)), _multiplier()
+        mask = len(region) - _LINE_BYTES if scattered and turns > 1 else 0
+        with machine_code.walk() as walk:
+            yield lambda: walk(_RANDOM_TURNS if against_one_line else turns, mask, multiplier, address)
+
+    return make
+
+
+@contextlib.contextmanager
+def _coin(size: int) -> Iterator[Loop]:
+    """A branch that goes either way at random, held against the same branch going one way."""
+    mask, multiplier = 1 << 31 if size > 1 else 0, _multiplier()
+    with machine_code.coin() as coin:
+        yield lambda: coin(_RANDOM_TURNS, mask, multiplier)
+
+
+_MISSES = (_loads(scattered=True, against_one_line=True), _RANDOM_TURNS, _RANDOM_TURNS)
+_REFERENCES = (_loads(scattered=True), _RANDOM_TURNS, _RANDOM_TURNS)
 # For each event: what makes its loop, the loop's size, and the count that it should give.
 _LOOPS: dict[str, tuple[Callable[[int], Any], int, int]] = {
     "instructions": (_countdown, _TURNS, _TURNS * machine_code.INSTRUCTIONS_PER_TURN),
@@ -101,6 +145,11 @@ _LOOPS: dict[str, tuple[Callable[[int], Any], int, int]] = {
     "dTLB-load-misses": (_touches(write=False, present=True), _PAGES, _PAGES),
     "dTLB-store-misses": (_touches(write=True, present=True), _PAGES, _PAGES),
     "iTLB-load-misses": (_hops, _PAGES, _PAGES),
+    "branches": (_countdown, _TURNS, _TURNS),
+    "branch-misses": (_coin, _RANDOM_TURNS, _RANDOM_TURNS // 2),
+    "L1-dcache-loads": (_loads(scattered=False), _RANDOM_TURNS, _RANDOM_TURNS),
+    **dict.fromkeys(("cache-references", "LLC-loads"), _REFERENCES),
+    **dict.fromkeys(("L1-dcache-load-misses", *_LAST_LEVEL_MISSES), _MISSES),
 }
 
 
