@@ -68,6 +68,8 @@ def _generic(base: str) -> Encoding | None:
 
 
 def _tracepoint(base: str) -> Encoding | None:
+    if _generic(base.partition(":")[0]):
+        return None  # such as cycles:ppp, whose modifier only perf knows
     paths = (folder.joinpath(*base.split(":"), "id") for folder in _TRACING)
     return next(({"type": _TRACEPOINT, "config": int(p.read_text())} for p in paths if p.exists()), None)
 
