@@ -22,10 +22,12 @@ def build(config):
 
     return step
 """
-# Instructions take the event's place: each branch that is not taken runs three more.
+# Other events take these loops. A branch that is not taken runs three more instructions, and TLB misses must
+# not pass for those of the last cache.
 COIN = """
 from perfkit.worker.extras.known_loops import _count
 print(_count("branch-misses", [{"type": 0, "config": 1}])["counted"])
+print(_count("LLC-load-misses", [{"type": 3, "config": 0x10003}])["counted"])
 """
 
 
@@ -59,7 +61,8 @@ def test_the_ten_events_run_all_the_time_and_agree_with_perf_and_without(board):
         )
 
     (booted.folder / "coin.py").write_text(COIN)
-    assert int(booted.run("python3 coin.py").stdout) == pytest.approx(3 * 50_000, rel=0.1)
+    instructions, tlb_misses = map(int, booted.run("python3 coin.py").stdout.split())
+    assert instructions == pytest.approx(3 * 50_000, rel=0.1) and tlb_misses < 20_000
     (booted.folder / "torch.py").write_text("raise ImportError")  # the real one takes minutes to import
     done = booted.run("python3 -m perfkit doctor --min-time 0.1 --env PYTHONPATH=/host --format json")
     rows = {row["name"]: row for row in json.loads(done.stdout)}

@@ -96,7 +96,8 @@ def test_the_scattered_loads_cost_more_than_loads_of_one_line():
     ]  # in the event's place: a miss takes far over 1 ns
     loop = known_loops._count("L1-dcache-load-misses", clock)
     assert loop["counted"] > loop["expected"]
-    assert known_loops._count("branch-misses", clock)["cpu_s"] > 0
+    faults = [{"type": 1, "config": 2, "exclude_kernel": 1}]
+    assert known_loops._count("LLC-load-misses", faults)["counted"] < 10  # its pages are all there beforehand
 
 
 def test_an_illegal_instruction_is_an_answer():

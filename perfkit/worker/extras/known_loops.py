@@ -128,6 +128,17 @@ def _loads(*, scattered: bool, against_one_line: bool = False) -> Callable[[int]
 
 
 @contextlib.contextmanager
+def _last_level_misses(size: int) -> Iterator[Loop]:
+    """Held against pages that are all the kernel's one page of zeros: they miss the TLB, and no large cache."""
+    region, multiplier = _beyond_the_caches(), _multiplier()
+    with mmap.mmap(-1, len(region), flags=mmap.MAP_PRIVATE) as zeros, machine_code.walk() as walk:
+        if size == 1:
+            zeros[:: mmap.PAGESIZE]
+        address = ctypes.addressof(ctypes.c_char.from_buffer(region if size > 1 else zeros))
+        yield lambda: walk(_RANDOM_TURNS, len(region) - _LINE_BYTES, multiplier, address)
+
+
+@contextlib.contextmanager
 def _coin(size: int) -> Iterator[Loop]:
     """A branch that goes either way at random, held against the same branch going one way."""
     mask, multiplier = 1 << 31 if size > 1 else 0, _multiplier()
@@ -149,7 +160,8 @@ _LOOPS: dict[str, tuple[Callable[[int], Any], int, int]] = {
     "branch-misses": (_coin, _RANDOM_TURNS, _RANDOM_TURNS // 2),
     "L1-dcache-loads": (_loads(scattered=False), _RANDOM_TURNS, _RANDOM_TURNS),
     **dict.fromkeys(("cache-references", "LLC-loads"), _REFERENCES),
-    **dict.fromkeys(("L1-dcache-load-misses", *_LAST_LEVEL_MISSES), _MISSES),
+    **dict.fromkeys(("L1-dcache-load-misses", "cache-misses"), _MISSES),
+    "LLC-load-misses": (_last_level_misses, _RANDOM_TURNS, _RANDOM_TURNS),
 }
 
 
