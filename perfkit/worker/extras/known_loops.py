@@ -129,7 +129,7 @@ def _loads(*, scattered: bool, against_one_line: bool = False) -> Callable[[int]
 
 @contextlib.contextmanager
 def _last_level_misses(size: int) -> Iterator[Loop]:
-    """Held against pages that are all the kernel's one page of zeros: they miss the TLB, and no large cache."""
+    """Held against pages that are all the kernel's page of zeros: they miss the TLB, and no large cache."""
     region, multiplier = _beyond_the_caches(), _multiplier()
     with mmap.mmap(-1, len(region), flags=mmap.MAP_PRIVATE) as zeros, machine_code.walk() as walk:
         if size == 1:
