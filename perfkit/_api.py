@@ -13,6 +13,7 @@ from perfkit.measure.cases import Workload
 from perfkit.measure.progress import Observer
 from perfkit.measure.sweeps.axes import axis_from_values
 from perfkit.record.run import Record
+from perfkit.remote.emulator.keeping import keeping_machines
 from perfkit.settings import commands
 from perfkit.settings.ops import OpsSettings
 from perfkit.settings.table import CASE_SETTINGS, Settings, canonical
@@ -84,12 +85,14 @@ def sweep(*workloads: PathLike | Sequence[str], **options: Any) -> Runs:
     return _runs(sweep_task([*map(_workload, workloads)], axes, commands.SweepSettings(**given), _Relay()))
 
 
+@keeping_machines()
 def ops(*test_names: str, **options: Any) -> Runs:
     """Benchmark or check single operators: the tests that are named, or those that the options choose."""
     settings = _settings(OpsSettings, options)
     return _runs(ops_task(settings.replace(test_name=(*test_names, *settings.test_name)), _Relay()))
 
 
+@keeping_machines()
 def check(workload: PathLike, **options: Any) -> Runs:
     """Save a reference, or check against one. A mismatch is the finding `divergence`."""
     return _runs(check_task(os.fspath(workload), _settings(commands.CheckSettings, options), _Relay()))
@@ -100,6 +103,7 @@ def doctor(**options: Any) -> Runs:
     return _runs(doctor_task(_settings(commands.DoctorSettings, options), _Relay()))
 
 
+@keeping_machines()
 def ab(*workloads: PathLike | Sequence[str], **options: Any) -> Runs:
     """Measure the sides `a` and `b`, each a dict or a string of options, until their verdict is settled."""
     return _runs(ab_task([*map(_workload, workloads)], _settings(commands.AbSettings, options), _Relay()))

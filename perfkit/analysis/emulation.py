@@ -2,14 +2,22 @@
 
 from perfkit.analysis.counts import main_phase, total_of
 from perfkit.analysis.soundness import clock_seconds
+from perfkit.record.emulators import is_emulator
 from perfkit.record.run import Count, Record
 
-NOT_THE_HARDWARES = "Times, cycles and IPC on an emulator are not the hardware's. Go by the instructions."
+NOT_THE_HARDWARES = (
+    "On an emulator, times, cycles, IPC, cache figures and rooflines are not the hardware's. "
+    "Go by the instructions."
+)
+LONG_VECTORS = (
+    "Counts flatter long vectors: one instruction may work on many elements, and take a real "
+    "core many cycles."
+)
 _MOST_PER_NANOSECOND = 1.1  # under -icount, QEMU's clock moves by at least 1 ns for each instruction
 
 
 def is_emulated(record: Record) -> bool:
-    return record.machine.core is not None and record.machine.core.emulated
+    return is_emulator(record.machine)
 
 
 def counts_clock_ticks(record: Record) -> float | None:

@@ -28,6 +28,7 @@ COMMANDS = (
     "load",
     "export",
     "doctor",
+    "emulator",
     "list",
 )
 

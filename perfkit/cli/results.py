@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from perfkit.cli.console import not_waiting_for, say, show, write
+from perfkit.remote.emulator.keeping import keeping_machines
 from perfkit.settings.table import Settings
 from perfkit.tasks.result import ReadyToDetach, Result, Status
 
@@ -19,7 +20,8 @@ def run_task(task: Callable[["Observer"], Result], settings: Settings, arguments
     format_name = format_named(settings.format)  # a typo must not wait for the end of the run
     display = Display()
     try:
-        result = task(display)
+        with keeping_machines():
+            result = task(display)
     except ReadyToDetach as ready:
         from perfkit.cli.detach import detach
 

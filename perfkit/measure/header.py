@@ -64,7 +64,8 @@ class Headers:
         counting = self.probed(prepared)[1]
         if case.kind == "doctor":
             counting = dataclasses.replace(counting, answers=tuple(self._answers))
-        started = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+        now = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=self._plan.clock_offset_s)
+        started = now.isoformat(timespec="milliseconds")
         path = Secrets(case, relayed=True).paths(case.command[0] if case.command else case.workload)
         name = STAND_IN.sub("SECRET", os.path.basename(path))
         settings = [case.test, case.device] if case.kind == "model" else []

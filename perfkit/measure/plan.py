@@ -28,6 +28,7 @@ class Plan:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     relayed: bool = False  # the records go to the machine that asked for them, which seals their stand-ins
+    clock_offset_s: float = 0  # what to add to this clock to read that machine's, by which records are dated
 
 
 def case_key(case: Case, method: Method) -> str:

@@ -91,6 +91,7 @@ class Refused:
 class Idle:
     kind: ClassVar[str] = "idle"
     name: str
+    clock_s: float | None = None  # since 1970, by the board's own clock
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,15 @@ _FILE = ".hosts"
 _Routes = dict[str, tuple[str, ...]]
 
 
-def remember_route(out: Path, records: Sequence[Path], host: str, ssh_config: str | None) -> None:
-    flags = (
+def ssh_route(host: str, ssh_config: str | None) -> tuple[str, ...]:
+    return (
         "--host",
         host,
         *(("--ssh-config", os.path.abspath(os.path.expanduser(ssh_config))) if ssh_config else ()),
     )
+
+
+def remember_route(out: Path, records: Sequence[Path], flags: Sequence[str]) -> None:
     try:
         write_atomically(out / _FILE, json.dumps(_read(out / _FILE) | {path.stem: flags for path in records}))
     except OSError as error:

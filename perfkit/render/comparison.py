@@ -14,6 +14,7 @@ from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, 
 from perfkit.render.explanation import explanation_sections
 from perfkit.render.measure_again import Unpublished, to_decide
 from perfkit.render.moved import moved_sections
+from perfkit.render.operator_gaps import gap_sections
 from perfkit.render.parts import part_sections
 from perfkit.render.verdict import conflicts, figure_of, tone_for, verdict_blocks, word_for
 
@@ -43,6 +44,7 @@ def comparison_document(
 
 def _one_pair(pair: Pair, advice: Sequence[Block]) -> Iterator[Section]:
     yield Section("Verdict", [*verdict_blocks(pair), *advice])
+    yield from gap_sections(pair)
     yield from part_sections(pair)
     yield from explanation_sections(pair)
     yield from _differences(differences(pair.a, pair.b))
@@ -85,7 +87,8 @@ def _many_pairs(pairs: Sequence[Pair], advice: Sequence[Block]) -> Iterator[Sect
         yield Section("What else differs, in some", [Table(["Case", "", "A", "B"], particular, "llll", 20)])
     for number, pair in enumerate(pairs, 1):
         blocks = verdict_blocks(pair)
-        for section in (*part_sections(pair), *explanation_sections(pair), *moved_sections(pair)):
+        parts = (gap_sections, part_sections, explanation_sections, moved_sections)
+        for section in (section for sections_of in parts for section in sections_of(pair)):
             blocks += section.blocks
         shown = id(pair) in explained
         yield Section(pair.title, blocks, brief=shown, folded=not shown, anchor=f"pair-{number}")

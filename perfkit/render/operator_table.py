@@ -15,6 +15,7 @@ from perfkit.record.extras import OPERATOR_CHECK
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, Section, Table
 from perfkit.render.operator_checks import check_sections
+from perfkit.render.operator_gaps import emulator_sections
 from perfkit.render.overview import overview
 from perfkit.render.run_index import RunIndex
 
@@ -35,6 +36,7 @@ def operator_table(records: Sequence[Record]) -> Document:
     index = RunIndex(pools_of(records), [])
     measured = [record for record in timed if record.status == "ok"]
     sections = [*_times(measured, index), *check_sections(checked), *_findings(measured), *index.sections()]
+    sections[:0] = emulator_sections(pools_of(measured))
     statuses = Counter(record.status for record in records)
     tally = ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status != "ok")
     title = counted(len(records), "operator test") + (f" ({tally})" if tally else "")

@@ -21,6 +21,7 @@ from perfkit.analysis.units import MISSING, counted, duration, figure, listed
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Chart, Document, Facts, Line, Paragraph, Section, Table
 from perfkit.render.largest_batch import largest_batch_sections
+from perfkit.render.operator_gaps import emulator_sections
 from perfkit.render.run_index import RunIndex
 
 # For each kind of workload: its table's title, and the heading of its first column.
@@ -47,6 +48,7 @@ def overview(records: Sequence[Record], baseline: str | None = None) -> Document
         check_baseline(baseline, tables.values())
     index = RunIndex(pools, replaced)
     sections = [
+        *emulator_sections(pools),
         *(part for kind, table in tables.items() for part in _table_sections(kind, table, baseline, index)),
         *index.doubted(),
         *largest_batch_sections([pool for pool in pools if pool.kind == "model"]),

@@ -1,4 +1,4 @@
-"""Where a plan runs: here, detached, on boards over ssh, or on Slurm."""
+"""Where a plan runs: here, detached, on boards or emulated machines over ssh, or on Slurm."""
 
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome, execute
@@ -6,6 +6,9 @@ from perfkit.measure.header import Headers
 from perfkit.measure.plan import Plan
 from perfkit.measure.progress import Observer
 from perfkit.measure.sweeps.combinations import prepare_all
+from perfkit.record.emulators import EMULATED_PREFIX
+from perfkit.remote.destination import Destination
+from perfkit.remote.emulator.keeping import keeping_machines
 from perfkit.settings.kinds import flag_of
 from perfkit.settings.table import Settings
 from perfkit.tasks.result import ReadyToDetach
@@ -25,10 +28,7 @@ def execute_anywhere(plan: Plan, settings: Settings, observer: Observer) -> Outc
         raise ReadyToDetach(plan.out)
     _check(settings)
     if settings.host:
-        from perfkit.remote.ssh.boards import execute_on_boards
-
-        config = settings.ssh_config or None
-        return execute_on_boards(plan, settings.host, observer, ssh_config=config, stop=settings.stop)
+        return _execute_on_hosts(plan, settings, observer)
     if settings.slurm:
         from perfkit.remote.slurm.cluster import Placement
         from perfkit.remote.slurm.sweep import execute_on_slurm
@@ -36,6 +36,21 @@ def execute_anywhere(plan: Plan, settings: Settings, observer: Observer) -> Outc
         placement = Placement(settings.partition, settings.constraint, settings.time_limit)
         return execute_on_slurm(plan, placement, observer, stop=settings.stop)
     return execute(plan, observer)
+
+
+def _execute_on_hosts(plan: Plan, settings: Settings, observer: Observer) -> Outcome:
+    from perfkit.remote.ssh.boards import execute_on_boards
+
+    def emulated(host: str) -> Destination:
+        from perfkit.remote.emulator.hosts import destination_of
+
+        return destination_of(host, settings.bring, settings.package, observer, stop=settings.stop)
+
+    with keeping_machines():
+        config = settings.ssh_config or None
+        return execute_on_boards(
+            plan, settings.host, observer, ssh_config=config, stop=settings.stop, emulated=emulated
+        )
 
 
 def require_sound(plan: Plan, settings: Settings) -> None:
@@ -57,3 +72,14 @@ def _check(settings: Settings) -> None:
             raise PerfkitError(
                 f"{flag} needs {' or '.join(map(flag_of, needs))}. Add it, or leave {flag} out."
             )
+    emulated = [host for host in settings.host if host.startswith(EMULATED_PREFIX)]
+    for name in sorted(given & {"bring", "package"}):
+        if not emulated or len(emulated) < len(settings.host):
+            raise PerfkitError(
+                f"{flag_of(name)} is only for an emulated machine, such as --host qemu:rv64gcv-256. "
+                "Anywhere else, install what you need there."
+            )
+    for host in emulated:
+        from perfkit.remote.emulator.hosts import check_host
+
+        check_host(host, settings.bring, settings.package)

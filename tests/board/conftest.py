@@ -1,48 +1,45 @@
-"""An emulated riscv64 board for each test that asks for one. docs/boards.md says how to run these."""
+"""An emulated riscv64 board for each test that asks for one. docs/emulator.md says how to run these."""
 
-import os
+import contextlib
+import dataclasses
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).with_name("riscv-board")
-IMAGE = Path(os.environ.get("RISCV_BOARD_DIR", "~/.cache/riscv-board")).expanduser()
+from perfkit.measure.progress import Observer
+from perfkit.remote.emulator.machines import machine_named
+from perfkit.remote.emulator.qemu import Setup
+from perfkit.remote.emulator.running import booted
+
+PACKAGE = Path(__file__).parents[2] / "perfkit"
 
 
-@dataclass
+@dataclasses.dataclass
 class Board:
     ssh_config: str
     folder: Path  # the board's /host, which holds a copy of the package
 
     def run(self, line, user="root"):
+        """`user` is an ordinary account."""
         command = ["ssh", "-F", self.ssh_config, f"{user}@board", f"cd /host && {line}"]
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
 
 @pytest.fixture
 def board(tmp_path):
-    subprocess.run([SCRIPT, "build"], check=True)
-    booted = []
+    """`cpu` is QEMU's -cpu. `Setup` says what `exact` and `stand_ins` do."""
+    boards = []
 
-    def boot(cpu=None, exact=True):
-        state, folder = tmp_path / f"image{len(booted)}", tmp_path / f"host{len(booted)}"
-        state.mkdir()
-        for part in IMAGE.iterdir():
-            if part.name != "up":
-                (state / part.name).symlink_to(part)
-        shutil.copytree(
-            SCRIPT.parents[2] / "perfkit", folder / "perfkit", ignore=shutil.ignore_patterns("__pycache__")
-        )
+    def boot(cpu=None, exact=True, stand_ins=False):
+        folder, machine = tmp_path / f"host{len(boards)}", machine_named("rv64gc")
+        shutil.copytree(PACKAGE, folder / "perfkit", ignore=shutil.ignore_patterns("__pycache__"))
         folder.chmod(0o777)
-        env = {**os.environ, "RISCV_BOARD_DIR": str(state), **({"RISCV_BOARD_CPU": cpu} if cpu else {})}
-        booted.append(env)
-        up = [SCRIPT, "up", *(["--exact"] if exact else [])]
-        config = subprocess.run(up, cwd=folder, env=env, stdout=subprocess.PIPE, text=True, check=True)
-        return Board(config.stdout.strip(), folder)
+        machine = dataclasses.replace(machine, cpu=cpu or machine.cpu)
+        setup = Setup(machine, shared=folder, exact=exact, stand_ins=stand_ins)
+        boards.append(Board(str(ending.enter_context(booted(setup, Observer())).ssh_config), folder))
+        return boards[-1]
 
-    yield boot
-    for env in booted:
-        subprocess.run([SCRIPT, "down"], env=env, check=True)
+    with contextlib.ExitStack() as ending:
+        yield boot

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from perfkit.record.emulators import is_emulator
 from perfkit.record.run import Record
 
 # error: the run or a check failed. warning: time is being lost, or a number may mislead.
@@ -17,6 +18,14 @@ from perfkit.record.run import Record
 Severity = Literal["error", "warning", "note"]
 _RANK = {"error": 0, "warning": 1, "note": 2}
 _SAID_BETTER_BY = {"generic-blas": "generic-blas-kernel"}  # the build's fault, and that fault measured
+# An emulator's clock says nothing of any hardware, so there these stay silent.
+_RESTING_ON_TIME = frozenset(
+    (
+        *("stalls", "uneven-steps", "warmup-unsettled", "runs-disagree", "noisy-machine", "throttling"),
+        *("profile-preempted", "memory-bound", "page-faults", "firmware-traps", "slow-import", "governor"),
+        "threads-spinning",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,8 @@ class Finding:
 def findings_of(record: Record) -> list[Finding]:
     """The gravest first, and among equals the one with most of the step at stake."""
     found = [finding for find in _rules() for finding in find(record)]
+    if is_emulator(record.machine):
+        found = [finding for finding in found if finding.code not in _RESTING_ON_TIME]
     codes = {finding.code for finding in found}
     found = [finding for finding in found if _SAID_BETTER_BY.get(finding.code) not in codes]
     return sorted(found, key=lambda finding: (_RANK[finding.severity], -(finding.share or 0)))

@@ -4,14 +4,20 @@ import dataclasses
 import math
 
 from perfkit.measure.journal import Journal
+from perfkit.measure.operators.plan import OPERATOR_MIN_TIME_S
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.perfs import Perfs
+from perfkit.record.emulators import is_emulator
 from perfkit.record.extras import FINGERPRINT
 from perfkit.worker.protocol import Job
 
 WARMUP_S = 2.0
 STEADY_S = 5.0
 _LEAST_STEADY_STEPS = 5
+# An emulator's counts repeat, and its seconds are dear. This window is 20 million instructions under
+# -icount, which keeps a phase's own cost, some 20,000, out of even the shortest step's figure.
+_EMULATED_S = 0.02
+EMULATED_WARMUP_STEPS, EMULATED_STEADY_STEPS = 2, 3
 _MOST_TIMINGS = 2000
 _MOST_WARMUP_TIMINGS = 64
 
@@ -22,6 +28,13 @@ def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> Job:
     extras = dict(method.extras) if len(journal.processes) == 1 else {}  # once a run is enough
     passes = len(counting.passes)
     steady_s = STEADY_S if method.min_time is None else method.min_time
+    is_operator = prepared.case.kind == "operator"
+    warmup_s = min(WARMUP_S, steady_s) if is_operator else WARMUP_S
+    least_warmup, least_steady = 1, _LEAST_STEADY_STEPS
+    if is_emulator(journal.header.record.machine):
+        warmup_s, least_warmup, least_steady = _EMULATED_S, EMULATED_WARMUP_STEPS, EMULATED_STEADY_STEPS
+        if method.min_time is None or (is_operator and method.min_time == OPERATOR_MIN_TIME_S):
+            steady_s = _EMULATED_S * passes
     encodings = {event.name: list(event.encodings) for event in counting.events if event.encodings}
     return {
         "source": dataclasses.asdict(prepared.source),
@@ -34,8 +47,8 @@ def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> Job:
         "last_phase": method.last_phase,
         "warmup": {
             "steps": method.warmup,
-            "seconds": min(WARMUP_S, steady_s) if prepared.case.kind == "operator" else WARMUP_S,
-            "least_steps": 1,
+            "seconds": warmup_s,
+            "least_steps": least_warmup,
             "precise": False,
             "most_timings": _MOST_WARMUP_TIMINGS,
         },
@@ -43,7 +56,7 @@ def make_job(prepared: Prepared, journal: Journal, perfs: Perfs) -> Job:
             "steps": method.iterations,
             "precise": True,
             "seconds": 0 if method.iterations else steady_s / passes,
-            "least_steps": max(2, math.ceil(_LEAST_STEADY_STEPS / passes)),
+            "least_steps": max(2, math.ceil(least_steady / passes)),
             # Shared between the processes, so that `-r` does not swell the record.
             "most_timings": _MOST_TIMINGS // passes // min(method.repeat, 10),
         },

@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from perfkit import programs
@@ -66,7 +67,7 @@ class _Agent:
                 return
             self._deliver(started)
         name = _own_name() if self._request.ask_name else ""
-        self._wire.send(messages.Idle(name))
+        self._wire.send(messages.Idle(name, time.time()))
         order = self._wire.expect(messages.Start)
         self._fetch_files(order.files)
         # Nothing under the lock waits for the link, so a session that hangs cannot hold up the next.

@@ -1,9 +1,5 @@
 """Carrying out a plan on one board or several at once, over ssh."""
 
-import contextlib
-import functools
-import queue
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,56 +7,88 @@ from pathlib import Path
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome
 from perfkit.measure.plan import Plan
-from perfkit.measure.progress import Observer, Progress
+from perfkit.measure.progress import Observer
 from perfkit.measure.stop import Stop
+from perfkit.record.emulators import EMULATED_PREFIX
 from perfkit.record.storage import prepare_folder
+from perfkit.remote.destination import Destination
 from perfkit.remote.find_python import wanted_python
-from perfkit.remote.routes import remember_route
+from perfkit.remote.routes import remember_route, ssh_route
 from perfkit.remote.ssh.connection import Connection
+from perfkit.remote.ssh.events import Events, Relay
+from perfkit.remote.ssh.forecast import Forecast
 from perfkit.remote.ssh.host_labels import HostLabels
 from perfkit.remote.ssh.session import config_options
 from perfkit.remote.ssh.transfer import Transfer
 
 _WAKE_S = 0.1
-_SHOW_S = 1.0
 
 
 def execute_on_boards(
-    plan: Plan, hosts: Sequence[str], observer: Observer, *, ssh_config: str | None = None, stop: bool = False
+    plan: Plan,
+    hosts: Sequence[str],
+    observer: Observer,
+    *,
+    ssh_config: str | None = None,
+    stop: bool = False,
+    emulated: Callable[[str], Destination] | None = None,
 ) -> Outcome:
     """Starts the plan on each board, or rejoins it. With `stop`, ends it there and collects what there is.
 
-    Raises PerfkitError when no board gave a record.
+    `emulated` boots a host that names an emulated machine. Raises PerfkitError when no board gave a record.
     """
     hosts = list(dict.fromkeys([hosts] if isinstance(hosts, str) else hosts))
     _check(plan, hosts)
     transfer = Transfer(plan)
     prepare_folder(Path(plan.out))
-    events, labels = _Events(observer), HostLabels(hosts)
-    boards = [Connection(host, transfer, labels, _Relay(host, events), stop=stop) for host in hosts]
-    with config_options(ssh_config) as options, Stop() as signalled, ThreadPoolExecutor(len(boards)) as pool:
-        # Several prompts for passwords cannot share one terminal.
-        batch = ["-oBatchMode=yes"] if len(boards) > 1 else []
-        runs = [pool.submit(board.run, [*options, *batch]) for board in boards]
-        try:
-            while not signalled.signal and not all(run.done() for run in runs):
-                events.pass_on(_WAKE_S)
-        finally:
-            for board in boards:
-                board.leave()
-        outcomes = [run.result() for run in runs]
-    events.pass_on(0)
-    for board, outcome in zip(boards, outcomes, strict=True):
+    with config_options(ssh_config) as options:
+        destinations = [
+            emulated(host)
+            if emulated and host.startswith(EMULATED_PREFIX)
+            else Destination(host, tuple(options), ssh_route(host, ssh_config))
+            for host in hosts
+        ]
+        outcomes = _follow(destinations, transfer, observer, stop)
+    for destination, outcome in zip(destinations, outcomes, strict=True):
         if outcome.paths:
-            remember_route(Path(plan.out), outcome.paths, board.host, ssh_config)
-        if signalled.signal and outcome.interrupted:
-            observer.notice(_left(board))
+            remember_route(Path(plan.out), outcome.paths, destination.route)
     paths = tuple(path for outcome in outcomes for path in outcome.paths)
     problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
     interrupted = any(outcome.interrupted for outcome in outcomes)
     if problems and not paths and not interrupted:
         raise PerfkitError("\n".join(problems))
     return Outcome(tuple(dict.fromkeys(paths)), interrupted, problems)
+
+
+def _follow(
+    destinations: Sequence[Destination], transfer: Transfer, observer: Observer, stop: bool
+) -> list[Outcome]:
+    events, labels = Events(observer), HostLabels([each.host for each in destinations])
+    forecasts = {
+        each: Forecast(Relay(each.host, events), transfer.plan) for each in destinations if each.emulated
+    }
+    boards = [
+        Connection(each, transfer, labels, forecasts.get(each) or Relay(each.host, events), stop=stop)
+        for each in destinations
+    ]
+    with Stop() as signalled, ThreadPoolExecutor(len(boards)) as pool:
+        # Several prompts for passwords cannot share one terminal.
+        batch = ["-oBatchMode=yes"] if len(boards) > 1 else []
+        runs = [pool.submit(board.run, batch) for board in boards]
+        try:
+            while not signalled.signal and not all(run.done() for run in runs):
+                events.pass_on(_WAKE_S)
+                for forecast in forecasts.values():
+                    forecast.tick()
+        finally:
+            for board in boards:
+                board.leave()
+        outcomes = [run.result() for run in runs]
+    events.pass_on(0)
+    for board, outcome in zip(boards, outcomes, strict=True):
+        if signalled.signal and outcome.interrupted:
+            observer.notice(_left(board))
+    return outcomes
 
 
 def _check(plan: Plan, hosts: Sequence[str]) -> None:
@@ -75,66 +103,11 @@ def _check(plan: Plan, hosts: Sequence[str]) -> None:
 
 
 def _left(board: Connection) -> str:
+    if not board.destination.lasting:
+        return f"{board.host} ends with this command, and so does its run. The finished records are kept."
     if board.client.running:
         return (
             f"The run is still going on {board.host}. The same command rejoins it, or collects it once it "
             "has finished; add --stop to stop it."
         )
     return f"No run was seen going on {board.host}. The same command starts one, or collects what is there."
-
-
-class _Events:
-    """Brings what the boards' threads hear to the caller's thread, with their progress as one."""
-
-    def __init__(self, observer: Observer) -> None:
-        self.observer = observer
-        self.calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._latest: dict[str, tuple[Progress, float]] = {}
-        self._shown_at = 0.0
-
-    def pass_on(self, wait_s: float) -> None:
-        with contextlib.suppress(queue.Empty):
-            self.calls.get(timeout=wait_s)()
-            for _ in range(self.calls.qsize()):
-                self.calls.get()()
-        if wait_s and self._latest and time.monotonic() - self._shown_at >= _SHOW_S:
-            self._show()
-
-    def progress(self, host: str, progress: Progress) -> None:
-        self._latest[host] = (progress, time.monotonic())
-        self._show()
-
-    def _show(self) -> None:
-        """A board speaks only at a new phase, so the clock runs here."""
-        now = self._shown_at = time.monotonic()
-        host, (newest, _) = max(self._latest.items(), key=lambda item: item[1][1])
-        aged = [(progress, now - heard_at) for progress, heard_at in self._latest.values()]
-        lefts_s = [max(0, p.left_s - age_s) for p, age_s in aged if p.left_s is not None]
-        self.observer.progress(
-            Progress(
-                f"{newest.title} on {host}",
-                newest.phase,
-                done=sum(progress.done for progress, _ in aged),
-                total=sum(progress.total for progress, _ in aged),
-                elapsed_s=max(progress.elapsed_s + age_s for progress, age_s in aged),
-                left_s=max(lefts_s) if len(lefts_s) == len(aged) else None,
-            )
-        )
-
-
-class _Relay(Observer):
-    def __init__(self, host: str, events: _Events) -> None:
-        self._host = host
-        self._events = events
-
-    def progress(self, progress: Progress) -> None:
-        self._events.calls.put(functools.partial(self._events.progress, self._host, progress))
-
-    def output(self, text: str) -> None:
-        self._events.calls.put(functools.partial(self._events.observer.output, text))
-
-    def notice(self, message: str) -> None:
-        self._events.calls.put(functools.partial(self._events.observer.notice, f"{self._host}: {message}"))
-
-    def saved(self, path: Path) -> None:
-        self._events.calls.put(functools.partial(self._events.observer.saved, path))

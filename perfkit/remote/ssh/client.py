@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import time
 from pathlib import Path
 from typing import assert_never
 
@@ -12,7 +13,9 @@ from perfkit.measure.execute import Outcome
 from perfkit.measure.progress import Observer
 from perfkit.record.reading import records_in
 from perfkit.remote import messages
+from perfkit.remote.destination import Destination
 from perfkit.remote.preflight import TORCH_ADVICE, lacked_torch
+from perfkit.remote.ssh.clock import wrong_clock
 from perfkit.remote.ssh.host_labels import HostLabels
 from perfkit.remote.ssh.local_records import LocalRecords
 from perfkit.remote.ssh.transfer import Transfer, Translation
@@ -20,18 +23,26 @@ from perfkit.remote.wire import LaptopWire
 
 _log = logging.getLogger(__name__)
 _MOST_IDLE_STARTS = 3  # a case that brings the board down would do so for ever
+_RIGHT_CLOCK_S, _FAR_CLOCK_S = 1, 60
 
 
 class Client:
     """A method that raises EOFError hangs up."""
 
     def __init__(
-        self, host: str, transfer: Transfer, labels: HostLabels, observer: Observer, *, stop: bool
+        self,
+        destination: Destination,
+        transfer: Transfer,
+        labels: HostLabels,
+        observer: Observer,
+        *,
+        stop: bool,
     ) -> None:
         self.running = False  # as far as we know, the job is going on there
         self.result: messages.Result | None = None  # heard from the supervisor, and not yet collected
         self.outcome: Outcome | None = None
-        self._host = host
+        self._destination = destination
+        self._host = destination.host
         self._transfer = transfer
         self._labels = labels
         self._observer = observer
@@ -67,13 +78,14 @@ class Client:
                 self._translation = Translation(self._transfer, folder)
             case messages.Unwritable() | messages.Refused() | messages.FileChanged():
                 raise PerfkitError(self._problem(message))
-            case messages.Idle(name):
-                self._labels.tell(self._host, name)
-                self._on_idle(wire)
+            case messages.Idle(name, clock_s):
+                offset_s = 0 if clock_s is None else time.time() - clock_s
+                self._labels.tell(self._host, self._destination.label or name)
+                self._on_idle(wire, offset_s)
             case messages.NeedFiles(digests):
                 self._transfer.upload(digests, wire, self._observer)
             case messages.Running():
-                self._labels.tell(self._host, message.name)
+                self._labels.tell(self._host, self._destination.label or message.name)
                 self._on_running(message)
             case messages.OutputFile():
                 self._transfer.download(message, wire, self._host)
@@ -115,7 +127,7 @@ class Client:
             "space; or set PERFKIT_CACHE there to another folder."
         )
 
-    def _on_idle(self, wire: LaptopWire) -> None:
+    def _on_idle(self, wire: LaptopWire, clock_offset_s: float) -> None:
         self.running = False
         if self.outcome is None and self.result:  # another command collected it as well
             self.outcome = self._outcome_of(self.result)
@@ -129,10 +141,15 @@ class Client:
             raise PerfkitError(f"The run was lost: the board may have restarted. The same command {again}.")
         self._idle_starts += 1
         there = self._translation.plan
+        if abs(clock_offset_s) > _RIGHT_CLOCK_S:
+            there = dataclasses.replace(there, clock_offset_s=clock_offset_s)
+        if abs(clock_offset_s) > _FAR_CLOCK_S and not self._destination.emulated:
+            _log.warning("%s: %s", self._host, wrong_clock(clock_offset_s))
         if label := self._labels.label(self._host):
             self._observer.notice(
                 f"Another of these boards has the same name, so this one's records say {label}."
             )
+        if label := label or there.method.label or self._destination.label:
             there = dataclasses.replace(there, method=dataclasses.replace(there.method, label=label))
         files = tuple(messages.InputFile(u.place, u.digest, u.size_bytes) for u in self._transfer.uploads)
         kept = self._records.stubs(self._translation.keys_there) if plan.resume else {}

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from perfkit.errors import PerfkitError
 from perfkit.measure.execute import Outcome
 from perfkit.measure.progress import Observer
+from perfkit.remote.destination import Destination
 from perfkit.remote.find_python import wanted_python
 from perfkit.remote.messages import Running
 from perfkit.remote.ssh.client import Client
@@ -24,10 +25,17 @@ _RETRY_S = 2.0
 
 class Connection:
     def __init__(
-        self, host: str, transfer: Transfer, labels: HostLabels, observer: Observer, *, stop: bool
+        self,
+        destination: Destination,
+        transfer: Transfer,
+        labels: HostLabels,
+        observer: Observer,
+        *,
+        stop: bool,
     ) -> None:
-        self.host = host
-        self.client = Client(host, transfer, labels, observer, stop=stop)
+        self.destination = destination
+        self.host = destination.host
+        self.client = Client(destination, transfer, labels, observer, stop=stop)
         self._python = wanted_python(transfer.plan)
         self._labels = labels
         self._observer = observer
@@ -35,10 +43,10 @@ class Connection:
         self._session: Session | None = None
         self._reached = False
 
-    def run(self, ssh_options: Sequence[str]) -> Outcome:
+    def run(self, more_options: Sequence[str]) -> Outcome:
         """Problems are returned, not raised, as other boards may be doing well."""
         try:
-            return self._persist(ssh_command(self.host, ssh_options))
+            return self._persist(ssh_command(self.host, [*self.destination.ssh_options, *more_options]))
         except PerfkitError as error:
             return self.client.failed(str(error))
         except OSError as error:

@@ -19,11 +19,8 @@ _TAIL_LINES = 12
 def sections(record: Record) -> Iterator[Section]:
     metrics = metrics_of(record)
     whole = record.case.kind in ("command", "import")
-    figures = [
-        *(_of_command if whole else _of_steps)(record, metrics),
-        *_memory(metrics),
-        *_instructions(record),
-    ]
+    usual = [*(_of_command if whole else _of_steps)(record, metrics), *_memory(metrics)]
+    figures = [*_instructions(record), *usual] if is_emulated(record) else [*usual, *_instructions(record)]
     own = own_figures(record)
     blocks: list[Block] = [Headline(figures)] if figures else []
     if figures and is_emulated(record):

@@ -1,0 +1,13 @@
+"""A machine that ssh can reach."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Destination:
+    host: str  # as the user typed it
+    ssh_options: tuple[str, ...]
+    route: tuple[str, ...]  # the flags that reach it again
+    label: str | None = None  # its name in records, unless the user gave one
+    emulated: bool = False  # it is one of perfkit's own machines, whose clock is not meant to be right
+    lasting: bool = True  # it outlives this command, and so does a run on it

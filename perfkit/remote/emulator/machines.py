@@ -1,0 +1,52 @@
+"""The emulated machines, and what each architecture needs of QEMU and Debian."""
+
+from dataclasses import dataclass
+
+from perfkit.errors import PerfkitError, nearest
+from perfkit.record.emulators import EMULATED_PREFIX
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str  # as uname, QEMU and wheels spell it
+    debian: str
+    elf_machine: int
+    console: str
+    firmware: str = ""  # among QEMU's own files
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    architecture: Architecture
+    cpu: str  # QEMU's -cpu
+    summary: str = ""
+
+    @property
+    def host(self) -> str:
+        return EMULATED_PREFIX + self.name
+
+
+RISCV64 = Architecture("riscv64", "riscv64", 243, "ttyS0", "opensbi-riscv64-generic-fw_dynamic.bin")
+AARCH64 = Architecture("aarch64", "arm64", 183, "ttyAMA0")
+
+_RV64GC = "rv64,sscofpmf=true"  # without Sscofpmf, counters cannot tell user from kernel
+MACHINES = (
+    Machine("rv64gc", RISCV64, _RV64GC, "RISC-V with no vectors"),
+    *(
+        Machine(f"rv64gcv-{bits}", RISCV64, f"{_RV64GC},v=true,vlen={bits}", f"RVV 1.0, {bits}-bit vectors")
+        for bits in (128, 256, 1024)
+    ),
+    Machine("aarch64", AARCH64, "neoverse-n1", "Neoverse N1, 128-bit NEON"),
+)
+
+
+def machine_named(name: str) -> Machine:
+    """The name may have the prefix that --host needs."""
+    by_name, bare = {machine.name: machine for machine in MACHINES}, name.removeprefix(EMULATED_PREFIX)
+    if bare not in by_name:
+        raise PerfkitError(
+            f"There is no emulated machine called {bare or repr(bare)}.{nearest(bare, by_name)} "
+            f"The machines are {', '.join(by_name)}."
+        )
+    return by_name[bare]

@@ -1,0 +1,173 @@
+"""Machines that are up. Each has a folder, and its QEMU holds a lock in that for as long as it lives."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfkit import programs
+from perfkit.atomic import write_atomically
+from perfkit.errors import PerfkitError
+from perfkit.measure.progress import Observer
+from perfkit.record.codec import decode, encode
+from perfkit.remote.emulator import guest
+from perfkit.remote.emulator.brought import bundle_folder, packages_folder
+from perfkit.remote.emulator.cache import cache_folder, changing
+from perfkit.remote.emulator.image import Image, built_image
+from perfkit.remote.emulator.qemu import Setup, qemu_command
+from perfkit.remote.emulator.steps import plain_environment, require_programs, run_step, tied
+
+_BOOT_LIMIT_S = 600
+_POLL_S = 0.1
+_CONSOLE_LINES = 8
+_EXTRACT = "tar -xC / --no-same-owner --no-overwrite-dir --keep-directory-symlink --warning=no-timestamp"
+
+
+@dataclass(frozen=True)
+class About:
+    name: str
+    pid: int
+    packages: tuple[str, ...]
+    lasting: bool  # `perfkit emulator start` left it up; else it belongs to one command
+
+
+@dataclass(frozen=True)
+class Running:
+    folder: Path
+    about: About
+
+    @property
+    def ssh_config(self) -> Path:
+        """Any host's name reaches the machine with this."""
+        return self.folder / "ssh_config"
+
+    def last_words(self) -> str:
+        lines = (self.folder / "console.log").read_text(errors="replace").strip().splitlines()
+        return "".join(f"\n  {line}" for line in lines[-_CONSOLE_LINES:])
+
+    def stop(self) -> None:
+        """Its disk is a throwaway copy, so nothing needs a clean shutdown."""
+        if _is_held(self.folder):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.about.pid, signal.SIGKILL)
+        while _is_held(self.folder):
+            time.sleep(_POLL_S)
+        shutil.rmtree(self.folder, ignore_errors=True)  # another perfkit may be tidying it too
+
+
+def running_machines() -> list[Running]:
+    found = []
+    for path in sorted(cache_folder().glob("running/*/about.json")):
+        with contextlib.suppress(FileNotFoundError):  # it has just stopped
+            if _is_held(path.parent):
+                found.append(Running(path.parent, decode(About, json.loads(path.read_bytes()))))
+    return found
+
+
+def left_up(name: str) -> Running | None:
+    return next((up for up in running_machines() if up.about.lasting and up.about.name == name), None)
+
+
+@contextlib.contextmanager
+def booted(setup: Setup, observer: Observer, *, lasting: bool = False) -> Iterator[Running]:
+    """Builds the image if need be. Unless it is `lasting`, the machine ends with the block or the thread."""
+    require_programs("ssh", "setpriv")
+    image = built_image(setup.machine.architecture, observer)
+    additions = [bundle_folder(observer)]
+    if setup.packages:
+        additions.append(packages_folder(setup.packages, image, observer))
+    observer.notice(f"Starting {setup.machine.host}.")
+    with contextlib.ExitStack() as ending:
+        process, machine = _launch(setup, image, lasting, ending)
+        _wait_for_sshd(process, machine)
+        copies = (f"tar -cC {guest.BROUGHT}/{folder.name} . | {_EXTRACT}" for folder in additions)
+        line = f"set -eo pipefail; {'; '.join(copies)}"
+        run_step("Copying to the machine", ["ssh", "-F", machine.ssh_config, "machine", line])
+        if lasting:
+            _describe(machine.folder, About(setup.machine.name, process.pid, setup.packages, lasting=True))
+            ending.pop_all()
+        yield machine
+
+
+def _launch(
+    setup: Setup, image: Image, lasting: bool, ending: contextlib.ExitStack
+) -> tuple["subprocess.Popen[bytes]", Running]:
+    with changing(Observer(), "boot"):  # or a folder that is not locked yet would pass for a dead one
+        parent = cache_folder() / "running"
+        parent.mkdir(exist_ok=True)
+        for dead in (folder for folder in parent.iterdir() if not _is_held(folder)):
+            shutil.rmtree(dead, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{setup.machine.name}-", dir=parent))
+        ending.callback(shutil.rmtree, folder, ignore_errors=True)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        _write_ssh_config(folder, image, port)
+        words = qemu_command(setup, image, port, folder)
+        with open(folder / "lock", "wb") as lock, open(folder / "console.log", "wb") as console:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            process = programs.start(
+                words if lasting else tied(words),
+                env=plain_environment() | {"TMPDIR": str(folder)},  # where the disk's changes go
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,  # Ctrl-C is for perfkit, which still has to tidy up
+            )
+        ending.callback(lambda: programs.log_end([f"qemu-system-{image.architecture.name}"], process.wait()))
+        ending.callback(process.kill)
+        return process, _describe(
+            folder, About(setup.machine.name, process.pid, setup.packages, lasting=False)
+        )
+
+
+def _describe(folder: Path, about: About) -> Running:
+    write_atomically(folder / "about.json", json.dumps(encode(about)))
+    return Running(folder, about)
+
+
+def _write_ssh_config(folder: Path, image: Image, port: int) -> None:
+    (folder / "known_hosts").write_text(f"machine {(image.folder / 'host_key.pub').read_text()}")
+    lines = [
+        *("Host *", "HostName 127.0.0.1", f"Port {port}", "User root", "BatchMode yes", "LogLevel ERROR"),
+        *(f'IdentityFile "{image.folder / "key"}"', "IdentitiesOnly yes", "IdentityAgent none"),
+        *("HostKeyAlias machine", f'UserKnownHostsFile "{folder / "known_hosts"}"', "UpdateHostKeys no"),
+        # A busy machine answers late. A dead one closes the socket, so no timer is needed to notice it.
+        *("ConnectTimeout 3600", "ServerAliveInterval 3600"),
+        # The usual exchange costs an emulated CPU seconds.
+        "KexAlgorithms curve25519-sha256",
+    ]
+    (folder / "ssh_config").write_bytes(os.fsencode("\n".join(lines) + "\n"))
+
+
+def _wait_for_sshd(process: "subprocess.Popen[bytes]", machine: Running) -> None:
+    deadline = time.monotonic() + _BOOT_LIMIT_S
+    while guest.READY.encode() not in (machine.folder / "console.log").read_bytes():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise PerfkitError(
+                f"{machine.about.name} did not start. Its last words:{machine.last_words()}\n"
+                f"If its image is damaged, `perfkit emulator remove {machine.about.name}` has "
+                "it built afresh."
+            )
+        time.sleep(_POLL_S)
+
+
+def _is_held(folder: Path) -> bool:
+    try:
+        with open(folder / "lock", "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

@@ -1,0 +1,160 @@
+"""`emulator`: looking after the emulated machines."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from perfkit import programs
+from perfkit.analysis.units import memory
+from perfkit.errors import PerfkitError, nearest
+from perfkit.measure.progress import Observer
+from perfkit.remote.emulator.cache import cache_folder, changing, clear_drafts, discard, disk_bytes
+from perfkit.remote.emulator.guest import SHARED
+from perfkit.remote.emulator.hosts import check_host, running_as, ssh_options
+from perfkit.remote.emulator.image import built_image, image_of
+from perfkit.remote.emulator.keeping import keeping_machines
+from perfkit.remote.emulator.machines import MACHINES, Machine, machine_named
+from perfkit.remote.emulator.qemu import DEFAULT_MEMORY_GIB, Setup
+from perfkit.remote.emulator.running import booted, left_up, running_machines
+from perfkit.remote.emulator.tools import tools
+from perfkit.render.document import Document, Paragraph, Section, Table
+from perfkit.settings.emulator import EmulatorSettings
+from perfkit.settings.kinds import flag_of
+from perfkit.tasks.result import Result
+
+_Action = Callable[[Sequence[Machine], EmulatorSettings, Observer], Result]
+_FOR_BOOTING = ("mirror", "keyring", "memory", "share", "package")
+_OPTIONS = {"build": ("mirror", "keyring"), "start": _FOR_BOOTING}
+
+
+def emulator(action: str, names: Sequence[str], settings: EmulatorSettings, observer: Observer) -> Result:
+    actions: dict[str, _Action] = {
+        "list": _list,
+        "build": _build,
+        "start": _start,
+        "stop": _stop,
+        "remove": _remove,
+    }
+    if action not in actions:
+        valid = [*actions, "shell"]
+        raise PerfkitError(
+            f"There is no action called {action}.{nearest(action, valid)} The actions are {', '.join(valid)}."
+        )
+    for name in settings.given((*_FOR_BOOTING, "bring")):
+        if name not in _OPTIONS.get(action, ()):
+            raise PerfkitError(f"`perfkit emulator {action}` does not take {flag_of(name)}. Leave it out.")
+    if not names and action not in ("list", "stop"):
+        raise PerfkitError(f"Name a machine, as in: perfkit emulator {action} rv64gcv-256")
+    return actions[action]([*map(machine_named, names)] or MACHINES, settings, observer)
+
+
+def shell(words: Sequence[str], settings: EmulatorSettings, observer: Observer) -> int:
+    """The words are a machine's name, and any command to run in place of a shell. Returns its status."""
+    if not words:
+        raise PerfkitError("Name a machine, as in: perfkit emulator shell rv64gcv-256")
+    setup = _setup(machine_named(words[0]), settings, observer)
+    with keeping_machines():
+        options = ssh_options(running_as(setup, observer), settings.bring, observer)
+        # Not a login shell, whose profile would take what was brought off PATH.
+        line = f"cd {SHARED} && exec {shlex.join(words[1:]) or 'bash'}"
+        terminal = "-t" if sys.stdin.isatty() and sys.stdout.isatty() else "-T"
+        ssh = ["ssh", *options, terminal, "machine", line]
+        status = programs.start(ssh).wait()
+        programs.log_end(ssh, status)
+        return status if status >= 0 else 128 - status
+
+
+def _setup(machine: Machine, settings: EmulatorSettings, observer: Observer) -> Setup:
+    """Its image is built by the time that this returns."""
+    check_host(machine.name, settings.bring, settings.package)
+    shared = None if settings.share is None else Path(os.path.abspath(os.path.expanduser(settings.share)))
+    if shared and not shared.is_dir():
+        raise PerfkitError(f"--share {settings.share} is not a folder. Check the path.")
+    built_image(machine.architecture, observer, mirror=settings.mirror, keyring=settings.keyring)
+    return Setup(machine, tuple(sorted(set(settings.package))), settings.memory or DEFAULT_MEMORY_GIB, shared)
+
+
+def _list(machines: Sequence[Machine], settings: EmulatorSettings, observer: Observer) -> Result:
+    up = {running.about.name for running in running_machines()}
+    rows = []
+    for machine in machines:
+        image = image_of(machine.architecture)
+        state = "running" if machine.name in up else "built" if image.built else "not built"
+        rows.append(
+            {
+                "name": machine.name,
+                "host": machine.host,
+                "state": state,
+                "cpu": machine.summary,
+                "image": f"{image.folder.name}-{tools().folder.name}",
+            }
+        )
+    table = Table(["Give --host", "State", "CPU"], [[r["host"], r["state"], r["cpu"]] for r in rows], "lll")
+    where = (
+        f"The RISC-V machines share one image. {cache_folder()} holds {memory(disk_bytes(cache_folder()))}."
+    )
+    return Result(Document("Emulated machines", "", [Section("", [table, Paragraph(where)])], rows=rows))
+
+
+def _build(machines: Sequence[Machine], settings: EmulatorSettings, observer: Observer) -> Result:
+    for machine in machines:
+        built_image(machine.architecture, observer, mirror=settings.mirror, keyring=settings.keyring)
+    return Result(
+        notes=[f"{machine.name} is built. Measure on it with --host {machine.host}" for machine in machines]
+    )
+
+
+def _start(machines: Sequence[Machine], settings: EmulatorSettings, observer: Observer) -> Result:
+    notes = []
+    for machine in machines:
+        setup = _setup(machine, settings, observer)
+        with changing(observer, f"start-{machine.name}"):
+            if (running := left_up(machine.name)) and setup != Setup(machine):
+                raise PerfkitError(
+                    f"{machine.name} is up already. To change it, first run `perfkit emulator stop "
+                    f"{machine.name}`."
+                )
+            if running is None:
+                with booted(setup, observer, lasting=True) as running:
+                    pass
+        notes += [
+            f"{machine.name} is up, and --host {machine.host} uses it until `perfkit emulator stop`.",
+            f"To reach it yourself: ssh -F {shlex.quote(str(running.ssh_config))} machine",
+        ]
+    return Result(notes=notes)
+
+
+def _stop(machines: Sequence[Machine], settings: EmulatorSettings, observer: Observer) -> Result:
+    """A machine that a command started for itself is that command's to end."""
+    up = [running for machine in machines if (running := left_up(machine.name))]
+    for running in up:
+        running.stop()
+    return Result(
+        notes=[f"{running.about.name} has stopped." for running in up] or ["No machine was left up."]
+    )
+
+
+def _remove(machines: Sequence[Machine], settings: EmulatorSettings, observer: Observer) -> Result:
+    architectures = {machine.architecture for machine in machines}
+    with changing(observer), changing(observer, "bring"):
+        for about in (running.about for running in running_machines()):
+            if machine_named(about.name).architecture in architectures:
+                fix = (
+                    f"Run `perfkit emulator stop {about.name}`"
+                    if about.lasting
+                    else "Wait for its command to end"
+                )
+                raise PerfkitError(f"{about.name} is running on that image. {fix}, and try again.")
+        clear_drafts(cache_folder())
+        top, before_bytes = cache_folder(), disk_bytes(cache_folder())
+        for folder in [folder for each in architectures for folder in top.glob(f"{each.name}-*")]:
+            discard(folder)
+        if not any(top.glob("*/disk.img")):  # nothing needs the rest now
+            for folder in [path for path in top.iterdir() if path.is_dir()]:
+                discard(folder)
+        freed_bytes = before_bytes - disk_bytes(top)
+    return Result(
+        notes=[f"That freed {memory(freed_bytes)}." if freed_bytes else "There was nothing to remove."]
+    )

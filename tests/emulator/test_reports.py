@@ -1,0 +1,131 @@
+"""What reports say of emulators, from records with known figures."""
+
+from dataclasses import replace
+
+import pytest
+from records import crowded, make_record
+
+from perfkit.analysis.comparison import compare
+from perfkit.analysis.findings import findings_of
+from perfkit.measure.plan import Plan
+from perfkit.measure.progress import Observer, Progress
+from perfkit.record.case import Case, Method
+from perfkit.record.emulators import is_emulator
+from perfkit.record.machine import Core, Counting, Event, Machine
+from perfkit.record.run import Extra
+from perfkit.remote.ssh.forecast import Forecast
+from perfkit.render.comparison import comparison_document
+from perfkit.render.report import document_of
+from perfkit.render.terminal import Screen, to_terminal
+
+ARM = Machine("qemu:aarch64", arch="aarch64", cpus=1, compatible=("linux,dummy-virt", "arm,neoverse-n1"))
+
+
+def riscv(bits):
+    return Machine(
+        f"qemu:rv64gcv-{bits}", arch="riscv64", cpus=1, vector="RVV", core=Core("QEMU", emulated=True)
+    )
+
+
+def run(machine, *, counted=True, per_ns=1, **operators):
+    """By the clock, each operator has 10% more instructions than it has by the counter."""
+    whole = sum(operators.values())
+    entries = [
+        {
+            "name": name,
+            "calls": 1,
+            "seconds": 1.1e-9 * count,
+            "counts": {"instructions": count} if counted else {},
+        }
+        for name, count in operators.items()
+    ]
+    data = {"steps": 1, "step_s": 1.1e-9 * whole, "entries": entries, "events": ["instructions"] * counted}
+    return make_record(
+        latencies=(whole / 1e9,),
+        counts={"instructions": 5 * whole, "task-clock": 5 * whole / 1e6 / per_ns},
+        machine=machine,
+        counting=Counting(events=(Event("instructions", hardware=True),)),
+        extras={"operators": Extra(data=data)},
+    )
+
+
+def shown(document):
+    return " ".join(to_terminal(document, Screen()).split())
+
+
+def gap(a, b):
+    return shown(comparison_document(compare([a], [b]))).partition("The gap to AArch64")[2]
+
+
+@pytest.mark.parametrize(
+    ("compatible", "emulated"),
+    [
+        ("linux,dummy-virt arm,cortex-a57", True),
+        ("linux,dummy-virt arm,arm-v8", False),
+        ("brcm,bcm2712 arm,cortex-a76", False),
+    ],
+)
+def test_qemu_on_aarch64_is_told_from_a_hypervisor_and_from_a_board(compatible, emulated):
+    assert is_emulator(Machine(compatible=tuple(compatible.split()))) is emulated
+
+
+@pytest.mark.parametrize("machine", [ARM, riscv(256)])
+def test_a_report_leads_with_instructions_and_says_what_means_nothing(machine):
+    record = run(machine, mm=9e6)
+    text = shown(document_of([record]))
+    assert text.index("cache figures and rooflines") < text.index("Instructions") < text.index("Median step")
+    assert "flatter long vectors" in text
+    assert [finding.code for finding in findings_of(record)].count("emulated") == 1
+
+
+def test_findings_that_rest_on_time_stay_silent():
+    def codes(machine):
+        record = crowded(make_record(machine=replace(machine, usable_cpus=1)))
+        return {finding.code for finding in findings_of(record)}
+
+    assert codes(Machine(cpus=1)) == {"noisy-machine"}
+    assert codes(ARM) == set()
+
+
+def test_operators_are_ranked_by_their_gap_to_aarch64_from_either_side():
+    arm, port = (
+        run(ARM, gelu=4e6, softmax=1e6, mm=5e6, fused=1e6),
+        run(riscv(256), gelu=3.6e6, softmax=2.2e6, mm=5.5e6),
+    )
+    for text in (gap(arm, port), gap(port, arm)):
+        assert "in softmax, which takes 2.2 times" in text
+        assert "softmax 1.00 M 2.20 M +1.20 M 2.2× mm 5.00 M 5.50 M" in text.replace("2.2x", "2.2×")
+        assert "Called only on AArch64: fused (1.00 M)" in text
+        assert "a guide" in text and "emulator's clock" not in text
+    assert gap(port, run(riscv(128), mm=9e6)) == ""
+
+
+def test_where_one_side_has_no_counts_both_are_read_from_the_clock_and_that_is_said():
+    text = gap(run(ARM, mm=5e6), run(riscv(256), counted=False, mm=10e6))
+    assert "mm 5.50 M 11.0 M" in text and "emulator's clock" in text
+
+
+@pytest.mark.parametrize("per_ns", [0.5, 3])
+def test_a_clock_that_does_not_count_instructions_ranks_nothing(per_ns):
+    assert "Ratio" not in gap(run(ARM, mm=5e6), run(riscv(256), counted=False, per_ns=per_ns, mm=10e6))
+
+
+def test_several_vector_lengths_show_the_operators_that_do_not_scale():
+    records = [run(riscv(bits), mm=8e6 * 128 / bits, gelu=3e6) for bits in (1024, 128, 256)]
+    text = shown(document_of(records))
+    assert text.index("Instructions a step") < text.index("Performance")
+    assert "rv64gcv-128 rv64gcv-256 rv64gcv-1024 model 11.0 M 7.00 M 4.00 M" in text
+    assert "mm 8.00 M 4.00 M 1.00 M 8.0" in text
+    assert "These do not scale: gelu." in text
+
+
+@pytest.mark.parametrize(("method", "notices"), [(Method(), 1), (Method(warmup=0, iterations=1), 0)])
+def test_a_run_of_hours_is_announced_during_its_first_step(method, notices):
+    said, now_s = [], 0
+    observer = Observer()
+    observer.notice = said.append
+    forecast = Forecast(observer, Plan((Case("resnet50"),), method), lambda: now_s)
+    forecast.progress(Progress("resnet50", "first", 0, 1))
+    for now_s in (60, 700, 800):  # noqa: B007 (the clock reads it)
+        forecast.tick()
+    assert len(said) == notices and all("700 s" in text and "hours" in text for text in said)
