@@ -16,7 +16,8 @@ from perfkit.perf.cores import CoreNotes
 from perfkit.perf.drivers import withheld
 from perfkit.perf.events import expand
 from perfkit.perf.probe import probe
-from perfkit.record.machine import Answer, Counting, Software
+from perfkit.record.emulators import is_emulator
+from perfkit.record.machine import Answer, Core, Counting, Software
 from perfkit.record.privacy.secrets import Secrets
 from perfkit.record.privacy.stand_ins import STAND_IN
 from perfkit.record.reproduce import asked_case, command_line
@@ -69,6 +70,7 @@ class Headers:
         path = Secrets(case, relayed=True).paths(case.command[0] if case.command else case.workload)
         name = STAND_IN.sub("SECRET", os.path.basename(path))
         settings = [case.test, case.device] if case.kind == "model" else []
+        unlisted = Core("QEMU", emulated=True) if is_emulator(self.machine) else None
         record = Record(
             run=run_name(name.removesuffix(".py"), settings, started),
             started=started,
@@ -82,7 +84,7 @@ class Headers:
                 self.machine,
                 facts=shareable(self._facts) if case.kind == "doctor" else None,
                 usable_cpus=usable_cpus(prepared.cpus),
-                core=self._notes.describe(event.name for event in counting.events),
+                core=self._notes.describe(event.name for event in counting.events) or unlisted,
             ),
             counting=counting,
             software=Software(

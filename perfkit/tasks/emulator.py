@@ -128,7 +128,8 @@ def _start(machines: Sequence[Machine], settings: EmulatorSettings, observer: Ob
 
 def _stop(machines: Sequence[Machine], settings: EmulatorSettings, observer: Observer) -> Result:
     """A machine that a command started for itself is that command's to end."""
-    up = [running for machine in machines if (running := left_up(machine.name))]
+    names = {machine.name for machine in machines}
+    up = [running for running in running_machines() if running.about.lasting and running.about.name in names]
     for running in up:
         running.stop()
     return Result(

@@ -52,9 +52,12 @@ def test_aarch64_counts_a_known_loop_and_is_known_for_an_emulator(perfkit, model
 
 
 def test_a_machine_ends_with_a_command_that_is_killed(start_perfkit):
-    before = running_machines()
+    before = {up.folder for up in running_machines()}
     command = start_perfkit("stat", "--host", "qemu:rv64gc", "--", "sleep", "600")
-    (machine,) = wait_until(lambda: [up for up in running_machines() if up not in before], 1800)
+    (machine,) = wait_until(
+        lambda: [up for up in running_machines() if up.folder not in before and up.about.name == "rv64gc"],
+        1800,
+    )
     assert is_running(machine.about.pid)
     command.kill()
     wait_until(lambda: not is_running(machine.about.pid), 30)

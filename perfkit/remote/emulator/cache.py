@@ -73,4 +73,9 @@ def clear_drafts(parent: Path) -> None:
 
 
 def disk_bytes(folder: Path) -> int:
-    return sum(path.lstat().st_blocks * 512 for path in folder.rglob("*"))
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):  # a build is tidying up
+                total += os.lstat(os.path.join(parent, name)).st_blocks * 512
+    return total

@@ -1,6 +1,7 @@
 """Machines that are up. Each has a folder, and its QEMU holds a lock in that for as long as it lives."""
 
 import contextlib
+import dataclasses
 import fcntl
 import json
 import os
@@ -38,6 +39,7 @@ class About:
     pid: int
     packages: tuple[str, ...]
     lasting: bool  # `perfkit emulator start` left it up; else it belongs to one command
+    ready: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,10 @@ def running_machines() -> list[Running]:
 
 
 def left_up(name: str) -> Running | None:
-    return next((up for up in running_machines() if up.about.lasting and up.about.name == name), None)
+    return next(
+        (up for up in running_machines() if up.about.lasting and up.about.ready and up.about.name == name),
+        None,
+    )
 
 
 @contextlib.contextmanager
@@ -92,8 +97,8 @@ def booted(setup: Setup, observer: Observer, *, lasting: bool = False) -> Iterat
         copies = (f"tar -cC {guest.BROUGHT}/{folder.name} . | {_EXTRACT}" for folder in additions)
         line = f"set -eo pipefail; {'; '.join(copies)}"
         run_step("Copying to the machine", ["ssh", "-F", machine.ssh_config, "machine", line])
+        machine = _describe(machine.folder, dataclasses.replace(machine.about, ready=True))
         if lasting:
-            _describe(machine.folder, About(setup.machine.name, process.pid, setup.packages, lasting=True))
             ending.pop_all()
         yield machine
 
@@ -126,9 +131,7 @@ def _launch(
             )
         ending.callback(lambda: programs.log_end([f"qemu-system-{image.architecture.name}"], process.wait()))
         ending.callback(process.kill)
-        return process, _describe(
-            folder, About(setup.machine.name, process.pid, setup.packages, lasting=False)
-        )
+        return process, _describe(folder, About(setup.machine.name, process.pid, setup.packages, lasting))
 
 
 def _describe(folder: Path, about: About) -> Running:

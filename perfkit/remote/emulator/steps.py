@@ -87,6 +87,6 @@ class Stages:
 
     def show(self, share: float | None = None) -> None:
         # In quarters, as a log gets a line for each new title.
-        part = f" {int(share * 4) * 25}%" if share and 0.25 <= share < 1 else ""
+        part = f" {int(share * 4) * 25}%" if share and share >= 0.25 else ""
         title, elapsed_s = f"{self._title}: {self._stage}{part}", time.monotonic() - self._started
         self._observer.progress(Progress(title, "", self._done, self._total, elapsed_s))
