@@ -121,6 +121,7 @@ class Apt:
             "Acquire::AllowInsecureRepositories": "false",
             "Acquire::Languages": "none",
             "Acquire::Retries": "3",
+            "Debug::NoLocking": "true",  # we hold a lock already, and dpkg's would need root
         }
         lines = [f"#clear {name};" for name in _CLEARED] + [f'{k} "{v}";' for k, v in settings.items()]
         (folder / "apt.conf").write_text("\n".join(lines) + "\n")
