@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from running import QUICK, needs_perf
@@ -16,6 +17,7 @@ from perfkit.perf.direct_stat import row
 from perfkit.perf.encodings import encodings_of
 from perfkit.perf.events import CACHE_CONFIGS, HARDWARE_CONFIGS, expand
 from perfkit.perf.probe import probe
+from perfkit.record.reading import read_record
 
 TOUCHES = """
 import mmap, os, threading
@@ -186,3 +188,9 @@ def test_few_file_descriptors_lose_no_event_in_silence(hard_limit, kept):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, hard_limit)),
     )
     assert json.loads(printed) == [kept, [errno.EMFILE] * (8 - kept)]
+
+
+def test_a_kept_record_of_counting_without_perf_still_opens():
+    record = read_record(Path(__file__).parents[1] / "released/later/without-perf/stat.json")
+    assert record.method.no_perf and record.counting.works
+    assert record.processes[0].phases[-1].counts[0].value == 3000
