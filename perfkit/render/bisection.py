@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from perfkit.analysis.bisection import Conclusion, Rules, Trial, outputs_against
+from perfkit.analysis.bisection.trials import Conclusion, Rules, Trial, outputs_against
 from perfkit.analysis.evidence import Evidence, evidence_of
 from perfkit.analysis.intervals import LEAST_PROCESSES, centre
 from perfkit.analysis.judgement import Judgement
@@ -51,7 +51,7 @@ def last_line(names: Sequence[str], found: Conclusion) -> str:
     if found.kind == "found":
         return f"First bad: {printable(names[found.bad])}"
     if found.kind == "alike":
-        return "No value is bad: the ends do not differ for the worse."
+        return "The ends do not differ for the worse, so there is nothing to search for."
     return "The evidence is not enough to name the first bad value."
 
 
@@ -60,7 +60,9 @@ def _row(
 ) -> dict[str, Any]:
     trial = trials[index]
     evidence = evidence_of(trial.pool, rules.metric) if trial.records else Evidence()
-    if trial.cannot_run or (trial.crash and found.symptom in ("wrong", "worse")):
+    if trial.cannot_run or (
+        trial.crash and found.symptom and (found.symptom != "crash" or index < found.bad)
+    ):
         state = "skipped"
     elif not trial.records:
         state = "not run"
@@ -115,7 +117,9 @@ def _ratio(judged: Judgement, good: str, bad: str) -> str:
         before, after = (amount(value, judged.a.unit) for value in judged.values)
         return f"From {good} to {bad}, {noun(judged)} went from {before} to {after}."
     interval = f" ({interval_text(judged.estimate)})" if judged.estimate.low is not None else ""
-    return f"In {noun(judged)}, {bad} is {ratio_text(judged.estimate.ratio)} times {good}{interval}."
+    return (
+        f"From {good} to {bad}, the ratio of {noun(judged)} is {ratio_text(judged.estimate.ratio)}{interval}."
+    )
 
 
 def _advice(judged: Judgement, rules: Rules) -> str:

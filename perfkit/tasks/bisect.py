@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfkit.analysis.bisection import Check, Conclusion, Rules, Trial, next_step
+from perfkit.analysis.bisection.search import next_step
+from perfkit.analysis.bisection.trials import Check, Conclusion, Rules, Trial
 from perfkit.analysis.evidence import TIME
 from perfkit.analysis.fingerprint import unchecked
 from perfkit.analysis.judgement import Standard

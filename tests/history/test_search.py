@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 from records import make_record
 
-from perfkit.analysis.bisection import Check, Conclusion, Rules, Trial, next_step
+from perfkit.analysis.bisection.search import next_step
+from perfkit.analysis.bisection.trials import Check, Conclusion, Rules, Trial
 from perfkit.analysis.fingerprint import Outputs, unchecked
 from perfkit.analysis.judgement import Standard
 from perfkit.analysis.stopping import COVERAGE
@@ -54,8 +55,11 @@ def test_it_finds_each_place_in_few_processes(bad):
         ([ABSENT, 1, 1, 1.3, ABSENT], "found", 2, 3),
         ([1, 1.3, CRASH, 1.3, 1.3], "found", 0, 1),
         ([1, 1, ABSENT, 1.3, 1.3], "unsure", 1, 3),
-        ([1, 1, CRASH, 1.3, 1.3], "unsure", 1, 3),
-        ([1, 2, BROKEN, 1, CRASH, CRASH], "found", 3, 4),
+        ([1, 1, BROKEN, 1.3, 1.3], "unsure", 1, 3),
+        ([1, 1, CRASH, 1.3, 1.3], "found", 1, 2),
+        ([1, 1, 1.3, 1.3, 1.3, CRASH], "found", 1, 2),  # slow before it crashes
+        ([1, 1, ABSENT], "unsure", 0, 1),
+        ([1, 1, BROKEN, 1, CRASH, CRASH], "found", 3, 4),
         ([1, 1, BROKEN, BROKEN], "found", 1, 2),
         ([1, 2, 1], "alike", 0, 2),
         ([1, 1, 0.5], "alike", 0, 2),

@@ -7,77 +7,28 @@ import functools
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from perfkit.analysis.bisection.trials import (
+    Check,
+    Conclusion,
+    Measure,
+    Rules,
+    Step,
+    Symptom,
+    Trial,
+    outputs_against,
+)
 from perfkit.analysis.evidence import evidence_of
-from perfkit.analysis.fingerprint import Outputs, outputs_of
-from perfkit.analysis.judgement import Judgement, Standard, judge
-from perfkit.analysis.pools import Pool, joined, pools_of
+from perfkit.analysis.fingerprint import Outputs
+from perfkit.analysis.judgement import Judgement, judge
 from perfkit.analysis.stopping import may_look
-from perfkit.record.run import Failure, Record
 
-Symptom = Literal["crash", "wrong", "worse"]
 Side = Literal["good", "bad", "skipped"]
 
 _SURE = 2.0  # standard errors from the middle, by which a value is placed until the end confirms it
 _LEAST_PART = 0.2  # of the rise: a smaller one before it is more likely the machine's drift
-_BEFORE_THE_WORKLOAD = ("startup", "import")
-
-
-@dataclass(frozen=True)
-class Trial:
-    """All that is known of one value."""
-
-    records: tuple[Record, ...] = ()  # one for each process
-    refusal: str = ""  # why it could not be started
-    checked: Outputs | None = None  # layer by layer, against the first value
-
-    @functools.cached_property
-    def pool(self) -> Pool:
-        return joined(pools_of(self.records))
-
-    @property
-    def cannot_run(self) -> str:
-        return self.refusal or next(
-            (r.failure.message for r in self.records if r.failure and r.status == "skipped"), ""
-        )
-
-    @property
-    def crash(self) -> Failure | None:
-        return next((record.failure for record in self.records if record.status == "failed"), None)
-
-
-@dataclass(frozen=True)
-class Rules:
-    metric: str
-    standard: Standard
-    most: int  # processes of one value
-
-
-@dataclass(frozen=True)
-class Measure:
-    index: int
-
-
-@dataclass(frozen=True)
-class Check:
-    index: int
-    against: int
-
-
-@dataclass(frozen=True)
-class Conclusion:
-    """`good` and `bad` hold the change between them or, with no symptom, are the ends."""
-
-    kind: Literal["found", "alike", "unsure", "no good end", "too few"]
-    good: int = 0
-    bad: int = 0
-    symptom: Symptom | None = None
-    judged: Judgement | None = None
-
-
-Step = Measure | Check | Conclusion
+_SUSPECT_RATIO = 1.1  # between single processes: enough to be worth a verdict
 
 
 def next_step(trials: Sequence[Trial], rules: Rules) -> Step:
@@ -92,11 +43,9 @@ def next_step(trials: Sequence[Trial], rules: Rules) -> Step:
             return Conclusion("no good end", first, last)
     search = _Search(trials, rules, first)
     if trials[last].crash:
-        return search.narrow(last, "crash", functools.partial(search.by_crash, trials[last].crash))
+        return search.or_earlier(search.narrow(last, "crash", functools.partial(search.by_crash, last)))
     if search.outputs(last).state == "differ":
-        return search.narrow(
-            last, "wrong", functools.partial(search.by_outputs, trials[last].checked is not None)
-        )
+        return search.by_answer(last)
     judged = search.settled(first, last)
     if isinstance(judged, Measure):
         return judged
@@ -105,13 +54,8 @@ def next_step(trials: Sequence[Trial], rules: Rules) -> Step:
     # The runs' own sample of the outputs costs nothing, but it sees less than a check does.
     if trials[last].checked is None:
         return Check(last, first)
-    return Conclusion("unsure" if judged.verdict == "inconclusive" else "alike", first, last, judged=judged)
-
-
-def outputs_against(good: Trial, trial: Trial) -> Outputs:
-    if trial.checked and trial.checked.state != "unchecked":
-        return trial.checked
-    return outputs_of(good.pool.record, trial.pool.record)
+    is_alike = judged.verdict != "inconclusive" and last == len(trials) - 1
+    return Conclusion("alike" if is_alike else "unsure", first, last, judged=judged)
 
 
 class _Search:
@@ -131,16 +75,36 @@ class _Search:
                 skipped.add(middle)
             else:
                 good, bad = (middle, bad) if side == "good" else (good, middle)
+        if bad > good + 1 and self._trials[good + 1].crashes_in_workload:
+            return Conclusion("found", good, good + 1, "crash")  # whatever else may be wrong with it
         return Conclusion("found" if bad == good + 1 else "unsure", good, bad, symptom)
 
-    def by_crash(self, sought: Failure | None, index: int) -> Side:
-        """An environment that cannot even import torch says nothing of a crash in the workload."""
-        if (crash := self._trials[index].crash) is None:
-            return "good"
-        is_early = crash.phase in _BEFORE_THE_WORKLOAD and sought and sought.phase not in _BEFORE_THE_WORKLOAD
-        return "skipped" if is_early else "bad"
+    def or_earlier(self, found: Step) -> Step:
+        """The last value without one fault may show another, in the runs that it has already."""
+        if not isinstance(found, Conclusion) or found.good == self._first:
+            return found
+        if self.outputs(found.good).state == "differ":
+            return self.by_answer(found.good)
+        judged = self._judged(self._first, found.good)
+        if judged.verdict == "slower" or (judged.estimate.ratio or 0) > _SUSPECT_RATIO:
+            settled = self.settled(self._first, found.good)
+            if isinstance(settled, Measure):
+                return settled
+            if settled.verdict == "slower":
+                return self.by_metric(found.good)
+        return found
 
-    def by_outputs(self, needs_check: bool, index: int) -> Side | Check:
+    def by_crash(self, last: int, index: int) -> Side:
+        """An environment that cannot even import torch says nothing of a crash in the workload."""
+        if (trial := self._trials[index]).crash is None:
+            return "good"
+        return "bad" if trial.crashes_in_workload or not self._trials[last].crashes_in_workload else "skipped"
+
+    def by_answer(self, last: int) -> Step:
+        needs_check = self._trials[last].checked is not None
+        return self.or_earlier(self.narrow(last, "wrong", functools.partial(self._by_outputs, needs_check)))
+
+    def _by_outputs(self, needs_check: bool, index: int) -> Side | Check:
         trial = self._trials[index]
         if trial.crash:
             return "skipped"
@@ -156,7 +120,7 @@ class _Search:
         found = self.narrow(last, "worse", functools.partial(self._by_level, last))
         if not isinstance(found, Conclusion):
             return found
-        judged = self.settled(found.good, found.bad)
+        judged = None if found.symptom == "crash" else self.settled(found.good, found.bad)
         if isinstance(judged, Measure):
             return judged
         # The largest step need not be the first.
@@ -169,14 +133,14 @@ class _Search:
                 return earlier
             if earlier.verdict == "slower":
                 return self.by_metric(found.good)
-        if judged.verdict != "slower":
+        if judged and judged.verdict != "slower":
             return Conclusion("unsure", self._first, last, "worse", judged)
-        return Conclusion(found.kind, found.good, found.bad, "worse", judged)
+        return Conclusion(found.kind, found.good, found.bad, found.symptom, judged)
 
     def settled(self, good: int, bad: int) -> Judgement | Measure:
         """The verdict of `ab` on two values, once more processes would not or may not change it."""
         rules, counts = self._rules, {index: len(self._trials[index].records) for index in (good, bad)}
-        judged = judge(self._trials[good].pool, self._trials[bad].pool, rules.metric, rules.standard)
+        judged = self._judged(good, bad)
         fewest = min(counts.values())
         is_answered = judged.verdict != "inconclusive" and may_look(
             fewest, repeats=judged.a.floor is not None
@@ -185,6 +149,11 @@ class _Search:
             return judged
         # A, B, B, A: a drift of the machine then favours neither.
         return Measure(min((good, bad) if fewest % 2 == 0 else (bad, good), key=counts.__getitem__))
+
+    def _judged(self, good: int, bad: int) -> Judgement:
+        return judge(
+            self._trials[good].pool, self._trials[bad].pool, self._rules.metric, self._rules.standard
+        )
 
     def _by_level(self, last: int, index: int) -> Side | Measure:
         """By the end that it is nearer to. One process is enough where the ends are far apart."""

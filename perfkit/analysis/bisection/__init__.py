@@ -1,0 +1,1 @@
+"""The search for the first bad value of an ordered setting."""
