@@ -42,15 +42,13 @@ def gap_sections(pair: Pair) -> Iterator[Section]:
     mature, port = (step_instructions(pool.record) for pool in pools)
     if not (mature and port):
         return
-    text = f"On RISC-V, a step takes {_times(port / mature)} times the instructions that it does on AArch64."
+    text = f"On RISC-V, {_takes('a step', port / mature)}"
     counts = operator_counts(pools)
     if counts is None or not (ranked := gaps(counts)):
         yield Section("The gap to AArch64", [Paragraph(text), Paragraph(_GUIDE, "muted")])
         return
     if (first := ranked[0]).excess > 0:
-        text += (
-            f" The most is to be gained in {first.operator}, which takes {_times(first.ratio)} times as many."
-        )
+        text += f" The widest gap: {_takes(first.operator, first.ratio)}"
     largest = max(abs(gap.excess) for gap in ranked) or 1
     rows: list[list[str | Cell]] = [
         [
@@ -128,6 +126,10 @@ def _by_operator(group: Sequence[Pool], counts: OperatorCounts) -> list[Block]:
             Paragraph(text + (f" These do not scale: {', '.join(flat[:_BRIEF_ROWS])}{more}." if flat else ""))
         )
     return blocks + ([Paragraph(_BY_CLOCK, "muted")] if counts.by_clock else [])
+
+
+def _takes(subject: str, ratio: float) -> str:
+    return f"{subject} takes {_times(ratio)} times the instructions that it does on AArch64."
 
 
 def _heading(pool: Pool) -> str:

@@ -93,7 +93,7 @@ def test_operators_are_ranked_by_their_gap_to_aarch64_from_either_side():
         run(riscv(256), gelu=3.6e6, softmax=2.2e6, mm=5.5e6),
     )
     for text in (gap(arm, port), gap(port, arm)):
-        assert "in softmax, which takes 2.2 times" in text
+        assert "The widest gap: softmax takes 2.2 times the instructions" in text
         assert "softmax 1.00 M 2.20 M +1.20 M 2.2× mm 5.00 M 5.50 M" in text.replace("2.2x", "2.2×")
         assert "Called only on AArch64: fused (1.00 M)" in text
         assert "a guide" in text and "emulator's clock" not in text
