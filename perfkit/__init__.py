@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         stat,
         sweep,
     )
+    from perfkit.worker.regions import region
 
 __all__ = [
     "PerfkitError",
@@ -34,6 +35,7 @@ __all__ = [
     "ops",
     "profile",
     "read_perf_stat",
+    "region",
     "stat",
     "sweep",
 ]
@@ -43,6 +45,11 @@ def __getattr__(name: str) -> Any:
     """Loaded on first use: on a board the measuring core runs alone, without the libraries."""
     if name not in __all__:
         raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
+    if name == "region":  # a script that is being measured must not pay for the rest
+        from perfkit.worker.regions import region
+
+        globals()[name] = region
+        return region
     from perfkit import _api
 
     return getattr(_api, name)

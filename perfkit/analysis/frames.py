@@ -101,6 +101,11 @@ class Runs:
         return self._frame("kernels")
 
     @functools.cached_property
+    def stacks(self) -> "pd.DataFrame":
+        """One row for each module, operator and symbol that a profile sampled."""
+        return self._frame("stacks")
+
+    @functools.cached_property
     def imports(self) -> "pd.DataFrame":
         """One row for each Python module that a profile's start imported."""
         return self._frame("imports")

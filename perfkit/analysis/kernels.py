@@ -1,18 +1,23 @@
 """The native code that a run's samples fell in."""
 
 import re
-from collections import Counter
+import weakref
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from perfkit.analysis import symbols
 from perfkit.record.extras import KERNELS, OPERATORS
-from perfkit.record.profile import Symbol
+from perfkit.record.profile import Kernels, Symbol
 from perfkit.record.run import Record
 
 LEAST_SAMPLES = 40  # with fewer, a share of 30% is uncertain by half of itself
+LEAST_DECODED = 20  # enough to tell scalar code from a loop that is a third vector
+MOSTLY_SCALAR = 0.15  # a vector loop has loads, stores and arithmetic in vectors, and rarely falls below this
 UNNAMED = "(no symbol)"
+_MERGED = "(lighter functions)"
+_OWN_SHARE = 0.8  # of a kernel's samples, for one operator to lend it its name
 
 
 @dataclass(frozen=True)
@@ -22,24 +27,57 @@ class Kernel:
     kind: str
     share: float  # of all samples, and so of the CPU time of all threads
     samples: int
+    decoded: int = 0  # the samples whose instruction is known
+    vector: int = 0
+    named: bool = True  # by its library, and not by its offset there
+    operator: str = ""  # the one that runs it, if it is nearly always one
+
+    @property
+    def vector_share(self) -> float | None:
+        return vector_share(self.vector, self.decoded)
+
+    @property
+    def is_function(self) -> bool:
+        return not self.symbol.startswith((UNNAMED, _MERGED))
+
+    @property
+    def label(self) -> str:
+        return f"{self.symbol} ({self.operator})" if self.operator and not self.named else self.symbol
+
+
+@dataclass(frozen=True)
+class Sampled:
+    recorded: Kernels
+    numbered: tuple[Kernel, ...]  # as the record's stacks and excerpts count them
+
+
+def vector_share(vector: int, decoded: int) -> float | None:
+    return min(max(vector / decoded, 0), 1) if decoded >= LEAST_DECODED else None
 
 
 def kernel_rows(record: Record) -> list[dict[str, Any]]:
     """Heaviest first. The shares add up to one."""
-    return [asdict(kernel) for kernel in classed_kernels(record)]
+    columns = ("library", "symbol", "kind", "share", "vector_share", "samples")
+    return [
+        {**{name: getattr(kernel, name) for name in columns}, "operator": kernel.operator or None}
+        for kernel in classed_kernels(record)
+    ]
+
+
+_classed: dict[int, Sampled | None] = {}  # by record: a report asks dozens of times, and a board is slow
+
+
+def sampled(record: Record) -> Sampled | None:
+    if id(record) not in _classed:
+        recorded = KERNELS.of(record)
+        _classed[id(record)] = Sampled(recorded, _numbered(record, recorded)) if recorded else None
+        weakref.finalize(record, _classed.pop, id(record))
+    return _classed[id(record)]
 
 
 def classed_kernels(record: Record) -> list[Kernel]:
-    kernels = KERNELS.of(record)
-    sampled = [symbol for symbol in kernels.symbols if symbol.samples > 0] if kernels else []
-    if kernels and kernels.user_only and (unsampled := round(kernels.system_s * kernels.hertz)) > 0:
-        # Without Linux's time, a sliver of the step could pass for all of it.
-        sampled.append(Symbol("[kernel]", "(not sampled)", unsampled))
-    total = sum(symbol.samples for symbol in sampled)
-    return [
-        Kernel(each.library, each.name or UNNAMED, _kind(record, each), each.samples / total, each.samples)
-        for each in sorted(sampled, key=lambda symbol: -symbol.samples)
-    ]
+    found = sampled(record)
+    return sorted((k for k in found.numbered if k.samples > 0), key=lambda k: -k.samples) if found else []
 
 
 def evidence(record: Record) -> list[Kernel]:
@@ -66,12 +104,47 @@ def share_of_work(kernels: list[Kernel], *kinds: str) -> float:
 def chief_of(kernels: list[Kernel], *kinds: str) -> str:
     """The heaviest of these kinds, as a finding names it."""
     chief = next(kernel for kernel in kernels if kernel.kind in kinds)
-    return chief.library if chief.symbol == UNNAMED else f"{chief.symbol} in {chief.library}"
+    if chief.named:
+        return f"{chief.symbol} in {chief.library}"
+    return chief.label if chief.is_function else chief.library
 
 
-def _kind(record: Record, symbol: Symbol) -> str:
-    kind, torch = symbols.kind_of(symbol.library, symbol.name), record.software.torch
-    if torch is None:
+def _numbered(record: Record, recorded: Kernels) -> tuple[Kernel, ...]:
+    listed = list(recorded.symbols)
+    if recorded.user_only and (unsampled := round(recorded.system_s * recorded.hertz)) > 0:
+        # Without Linux's time, a sliver of the step could pass for all of it.
+        listed.append(Symbol("[kernel]", "(not sampled)", unsampled))
+    total = sum(max(symbol.samples, 0) for symbol in listed) or 1
+    operators = OPERATORS.of(record)
+    # FBGEMM generates the int8 kernels.
+    onednn = bool(
+        operators and operators.entries and operators.onednn_enabled and record.case.dtype != "int8"
+    )
+    callers: dict[int, Counter[str]] = defaultdict(Counter)
+    for stack in recorded.stacks:
+        for number, samples in zip(stack.symbols, stack.samples, strict=False):
+            callers[number][stack.operator] += samples
+    kernels = []
+    for number, each in enumerate(listed):
+        kind, held = _kind(record, each, onednn_generates=onednn), callers[number]
+        owners = [name for name in held if held[name] >= _OWN_SHARE * held.total() and kind != symbols.SPIN]
+        figures = (each.samples / total, each.samples, each.decoded, each.vector)
+        kernels.append(
+            Kernel(each.library, _name(each), kind, *figures, bool(each.name), "".join(owners[:1]))
+        )
+    return tuple(kernels)
+
+
+def _name(symbol: Symbol) -> str:
+    if symbol.offset is not None:
+        return f"{symbol.library}+{symbol.offset:#x}"
+    name = symbol.name or (_MERGED if symbol.merged else UNNAMED)
+    return f"{name} [sched_yield]" if symbol.yielding else name
+
+
+def _kind(record: Record, symbol: Symbol, *, onednn_generates: bool) -> str:
+    kind = symbols.SPIN if symbol.yielding else symbols.kind_of(symbol.library, symbol.name)
+    if (torch := record.software.torch) is None:
         return kind
     # numpy's and scipy's private copies are not the BLAS that the record describes.
     if kind == symbols.BLAS and "scipy" not in symbol.library:
@@ -79,8 +152,4 @@ def _kind(record: Record, symbol: Symbol) -> str:
             return symbols.GENERIC_BLAS if symbols.is_generic_core(torch.blas_kernel) else symbols.TUNED_BLAS
         if torch.blas.startswith("generic") and not re.search("open|blis|mkl|atlas|flexi", torch.blas):
             return symbols.GENERIC_BLAS
-    if kind == symbols.GENERATED and record.case.dtype != "int8":  # FBGEMM generates int8 kernels
-        operators = OPERATORS.of(record)
-        if operators and operators.entries and operators.onednn_enabled:
-            return symbols.ONEDNN
-    return kind
+    return symbols.ONEDNN if kind == symbols.GENERATED and onednn_generates else kind

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from perfkit.analysis.stacks import leaves_by_operator, vector_share_of
 from perfkit.record.extras import OPERATORS
 from perfkit.record.profile import Operator, Operators
 from perfkit.record.run import Record
@@ -15,7 +16,7 @@ def operator_rows(record: Record) -> list[dict[str, Any]]:
     operators = OPERATORS.of(record)
     if operators is None:
         return []
-    events = sound_events(record, operators)
+    events, shares = sound_events(record, operators), vector_shares(record)
     return [
         {
             "operator": entry.name,
@@ -24,6 +25,7 @@ def operator_rows(record: Record) -> list[dict[str, Any]]:
             "seconds": entry.seconds,
             "share": share_of(operators, [entry]),
             "flops": entry.flops,
+            "vector_share": shares.get(entry.name),
             "bytes": entry.moved_bytes,
             "dtype": dtype_of(entry),
             "composite": entry.composite,
@@ -32,6 +34,11 @@ def operator_rows(record: Record) -> list[dict[str, Any]]:
         }
         for entry in heaviest_first(operators.entries)
     ]
+
+
+def vector_shares(record: Record) -> dict[str, float | None]:
+    """For each operator, over all of its shapes."""
+    return {name: vector_share_of(leaves) for name, leaves in leaves_by_operator(record).items()}
 
 
 def step_flops(record: Record) -> float | None:

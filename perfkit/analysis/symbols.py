@@ -26,6 +26,7 @@ _MATH = r"(exp|exp2|expm1|log|log2|log10|log1p|pow|erfc?|a?(sin|cos|tan)h?|sinco
 # A pattern for the library, one for the symbol, and the kind. The first row that matches both decides.
 # An empty pattern matches anything, the missing symbol of a stripped library included.
 TABLE = (
+    (r"^\[kernel", r"sched_yield|^yield_task", SPIN),  # OpenBLAS's idle threads call it on RISC-V
     (r"^\[kernel", "", LINUX),
     (r"^lib(g|i)?omp", "", SPIN),
     ("", r"^(gomp_|GOMP_|_*kmp_|blas_thread_server|exec_blas_async_wait|(__)?sched_yield)", SPIN),

@@ -12,6 +12,7 @@ from perfkit.analysis.operators import operator_rows, step_flops
 from perfkit.analysis.peak import memory_rows
 from perfkit.analysis.pools import pools_of
 from perfkit.analysis.revisions import revision_of
+from perfkit.analysis.stacks import stack_rows
 from perfkit.analysis.start import import_rows
 from perfkit.analysis.steps import block_calls
 from perfkit.record.run import Phase, Record
@@ -159,8 +160,9 @@ TABLES: dict[str, tuple[Callable[[Record], Any], str]] = {
         "process phase pass_number event value per_step unit status running_pct privilege",
     ),
     "steps": (step_rows, "process pass_number step calls seconds"),
-    "operators": (operator_rows, "operator shapes calls seconds flops"),
-    "kernels": (kernel_rows, "library symbol kind share"),
+    "operators": (operator_rows, "operator shapes calls seconds flops vector_share"),
+    "kernels": (kernel_rows, "library symbol kind share vector_share"),
+    "stacks": (stack_rows, "module operator library symbol share vector_share"),
     "imports": (import_rows, "module seconds package"),
     "memory": (memory_rows, "kind name bytes file_bytes"),
     "findings": (finding_rows, "code severity message share"),

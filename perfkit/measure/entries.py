@@ -43,6 +43,12 @@ class PerfOutputs(TypedDict):
     outputs: dict[str, str]  # by phase and pass
 
 
+class RegionsMeasured(TypedDict):
+    kind: Literal["regions"]
+    phases: list[Json]
+    later: list[Json]  # the command's counts after its first region stopped its perf
+
+
 class Warned(TypedDict):
     kind: Literal["warning"]
     message: str
@@ -67,6 +73,7 @@ Entry = (
     | PeakIsUpperBound
     | Sensed
     | PerfOutputs
+    | RegionsMeasured
     | Warned
     | Exited
 )

@@ -6,6 +6,7 @@ import signal
 from typing import Any
 
 from perfkit.measure import entries as kinds
+from perfkit.measure.continued_counts import continued
 from perfkit.measure.entries import Entry
 from perfkit.measure.journal import Journal
 from perfkit.perf.backend import parse_rows
@@ -77,6 +78,8 @@ class _Replay:
         self._process = Process()
         self._phases: list[dict[str, Any]] = []
         self._perf_outputs: dict[str, str] = {}
+        self._regions: tuple[Phase, ...] = ()
+        self._later: tuple[Count, ...] = ()
         self._open_extra = ""
         self._measured = False
 
@@ -85,7 +88,7 @@ class _Replay:
             getattr(self, "_on_" + entry["kind"])(entry)
         if not any(entry["kind"] == "exit" for entry in entries):
             self._end(Failure("lost", _LOST))
-        self._amend(phases=tuple(self._phase(fields) for fields in self._phases))
+        self._amend(phases=(*map(self._phase, self._phases), *self._regions))
         return dataclasses.replace(self._record, processes=(*self._record.processes, self._process))
 
     def _amend(self, **changes: Any) -> None:
@@ -139,6 +142,10 @@ class _Replay:
 
     def _on_perf(self, entry: kinds.PerfOutputs) -> None:
         self._perf_outputs |= entry["outputs"]
+
+    def _on_regions(self, entry: kinds.RegionsMeasured) -> None:
+        self._regions = tuple(decode(Phase, phase) for phase in entry["phases"])
+        self._later = tuple(decode(Count, count) for count in entry["later"])
 
     def _on_warning(self, entry: kinds.Warned) -> None:
         self._warn(entry["message"])
@@ -196,6 +203,8 @@ class _Replay:
                 output = self._journal.perf_output(slot, self._number).read_text(errors="replace")
         usable = output if fields.get("counted", True) else ""
         counts = _counts(self._record.counting, phase, usable) if fields["has_perf"] else ()
+        if self._later:  # perf's own output is then only a part
+            return dataclasses.replace(phase, counts=continued(counts, self._later))
         lines = [line for line in output.splitlines() if line and not line.startswith("#")]
         return dataclasses.replace(phase, counts=counts, perf_output="\n".join(lines))
 

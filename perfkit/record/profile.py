@@ -5,6 +5,8 @@ from typing import Any
 
 from perfkit.record.outside import PATHS
 
+OTHER_PROCESSES = "(other processes)"  # in place of an operator, for the samples of the worker's children
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -56,8 +58,36 @@ class Operators:
 @dataclass(frozen=True)
 class Symbol:
     library: str = field(metadata=PATHS)
-    name: str  # empty for the samples of a library that no listed symbol covers
+    name: str  # empty where the library does not say
     samples: int
+    decoded: int = 0  # the samples whose instruction could be read
+    vector: int = 0  # and those of them that were vector instructions
+    offset: int | None = None  # where a function with no name starts in its library
+    yielding: bool | None = None  # Linux ran it for a call of sched_yield
+    merged: bool | None = None  # this entry is the sum of the library's lightest functions
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The samples of one operator in one module. Each of the four lists has an item for each function."""
+
+    module: str
+    operator: str  # empty between operators
+    symbols: tuple[int, ...]  # places in `Kernels.symbols`
+    samples: tuple[int, ...]
+    decoded: tuple[int, ...]
+    vector: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The hottest machine code of one function, for whoever reads the record to disassemble."""
+
+    symbol: int
+    address: int
+    code: str  # in hex
+    offsets: tuple[int, ...]  # of the sampled instructions, from `address`
+    samples: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -69,6 +99,13 @@ class Kernels:
     system_s: float = 0
     hertz: int = 0
     user_only: bool = False  # perf was not allowed to sample Linux itself
+    lost: int = 0  # samples that perf could not write in time
+    # From steps under torch's profiler. Where that slowed them, `symbols` counts other steps, without it.
+    stacks: tuple[Stack, ...] = ()
+    traced_steps: int = 0
+    traced_s: float = 0
+    tracing_problem: str = field(default="", metadata=PATHS)
+    excerpts: tuple[Excerpt, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def asked_case(case: Case, built: Built) -> Case:
 
 
 def command_line(case: Case, method: Method) -> str:
-    flags = [*_changed(case), *_changed(method)]
+    flags = [*changed_flags(case), *changed_flags(method)]
     for name, value in case.options.items():
         flags += flag_words(name, value)
     asked = [EXTRAS[name] for name in method.extras if name in EXTRAS and EXTRAS[name].command]
@@ -52,7 +52,7 @@ def _is_bare(word: str) -> bool:
     return shlex.quote(word) == word
 
 
-def _changed(settings: Case | Method) -> list[str]:
+def changed_flags(settings: Case | Method) -> list[str]:
     words = []
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)

@@ -11,6 +11,7 @@ RunStatus = Literal["ok", "failed", "interrupted", "skipped"]
 
 TTFB_PHASES = ("startup", "import", "build", "first")
 PHASES = (*TTFB_PHASES, "warmup", "steady", "total")
+REGION = "region:"  # starts the name of a phase that a script marked itself
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,25 @@ class Chart:
     from_zero: bool = True  # False fits the y axis to the values
 
 
-Block = Headline | Findings | Table | Facts | Paragraph | Code | Chart
+@dataclass(frozen=True)
+class Box:
+    label: str
+    detail: str
+    depth: int
+    left: float  # 0 to 1
+    width: float
+    tone: str
+
+
+@dataclass(frozen=True)
+class Flame:
+    """HTML only."""
+
+    boxes: Sequence[Box]
+    legend: Sequence[tuple[str, str]]  # each tone, and what it means
+
+
+Block = Flame | Headline | Findings | Table | Facts | Paragraph | Code | Chart
 
 
 @dataclass(frozen=True)

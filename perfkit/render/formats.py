@@ -12,6 +12,7 @@ _FORMATS = {
     "jsonl": ("data_formats", "to_json_lines"),
     "csv": ("data_formats", "to_csv"),
     "markdown": ("markdown", "to_markdown"),
+    "folded": ("folded", "to_folded"),
     "observer": ("data_formats", "to_observer"),
 }
 TERMINAL = "table"

@@ -76,7 +76,7 @@ class Settings:
     revision = Text(METHOD, "--revision", "NAME", "What is measured, such as a commit or a date (default: torch's version and commit).")
 
     out = Path(OUTPUT, "--out", "DIR", f"Where records and reports go (default: {DEFAULT_OUT}).")
-    format = Text(OUTPUT, "--format", "FORMAT", "table (default), html, json, jsonl, csv, markdown or observer.")
+    format = Text(OUTPUT, "--format", "FORMAT", "table (default), html, json, jsonl, csv, markdown, folded or observer.")
     verbose = Switch(OUTPUT, "--verbose", None, "Show each program that perfkit starts, and how it ends.")
 
     host = Words(ELSEWHERE, "--host", "HOST", "Measure on this board, over ssh, or on an emulated one such as qemu:rv64gcv-256; may be repeated.")

@@ -16,10 +16,12 @@ from perfkit.tasks.stat import stat_plan
 def profile(workload: Workload, settings: ProfileSettings, observer: Observer) -> Result:
     plan = stat_plan(workload, settings, operators=False)
     if plan.cases[0].kind == "command":
-        raise PerfkitError(
-            "`perfkit profile` needs steps to repeat, which a command does not have. Put the work in a "
-            "model.py with build(config), or count the command with `perfkit stat -- COMMAND`."
-        )
+        if settings.trace is not None:
+            raise PerfkitError(
+                "--trace saves a model's operators, which a command does not have. Leave it out."
+            )
+        method = dataclasses.replace(plan.method, extras={KERNELS.name: {}})
+        return conclude(carry_out(dataclasses.replace(plan, method=method), settings, observer))
     trace = None if settings.trace is None else writable(settings.trace, [str(workload)], new_folders=True)
     extras = {
         # Sampling comes first, while the process is still as the steady steps left it.

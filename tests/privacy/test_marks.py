@@ -33,6 +33,8 @@ NEVER_SCRUBBED = {
     "Operator": "name shapes inputs slow_path",
     "Part": "name",
     "Symbol": "name",
+    "Stack": "module operator",
+    "Excerpt": "code",
     "Rate": "source",
     "Span": "phase",
     "MemoryPart": "name",

@@ -88,7 +88,7 @@ def test_a_step_that_fails_in_a_pass_costs_only_that_pass(measure, model):
         (["BERT_tiny", "--trace", "."], "is a folder"),
         (["BERT_tiny", "--trace", "model.py/trace.json"], "Cannot write model.py/trace.json"),
         (["model.py", "--trace", "model.py"], "model.py is also read by this command"),
-        (["sleep 1"], "perfkit stat --"),
+        (["--trace", "t.json", "--", "sleep", "1"], "which a command does not have"),
     ],
 )
 def test_bad_input_is_refused_before_measuring(perfkit, model, tmp_path, arguments, cause):

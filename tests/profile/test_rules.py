@@ -32,8 +32,10 @@ def run(*, threads=1, samples=None, timings=None, machine=None, torch=None, coun
     return replace(record, processes=(replace(process, phases=(*before, steady), samples=samples),))
 
 
-def sampled(samples):
+def sampled(samples, vector=None):
     symbols = [{"library": library, "name": name, "samples": n} for (library, name), n in samples.items()]
+    for symbol in symbols if vector is not None else ():
+        symbol |= {"decoded": symbol["samples"], "vector": round(vector * symbol["samples"])}
     return {"steps": 5, "seconds": 0.5, "symbols": symbols}
 
 
@@ -176,6 +178,24 @@ def test_advice_on_a_generic_blas_suits_the_cpu(vector, advice):
     assert (first.code, first.share) == ("generic-blas-kernel", 0.8)
     assert "sgemm_kernel_RISCV64_GENERIC" in first.seen
     assert advice in first.advice
+
+
+@pytest.mark.parametrize(
+    "symbol", [GENERIC, ("libm.so.6", "expf"), ("libmine.so", "mine")], ids=lambda symbol: symbol[1]
+)
+def test_a_core_with_draft_vectors_gets_no_advice_that_needs_rvv_1_0(symbol):
+    record = run(
+        kernels=sampled({symbol: 99}, vector=0), machine={"arch": "riscv64", "vector": "XTheadVector"}
+    )
+    first = warnings_of(record)[0]
+    assert "Xuantie" in first.advice and "0% of its" in first.seen
+    assert not any(words in first.advice for words in ("ZVL", "SLEEF has these", "rv64gcv", "RVV 1.0"))
+
+
+@pytest.mark.parametrize("symbol", [("libm.so.6", "expf"), ("libmine.so", "mine")])
+@pytest.mark.parametrize(("vector", "expected"), [(0, ["scalar-kernel"]), (0.6, [])])
+def test_the_instructions_decide_what_is_scalar_and_not_the_name(symbol, vector, expected):
+    assert codes_of(run(kernels=sampled({symbol: 99}, vector), machine={"vector": "RVV"})) == expected
 
 
 def test_a_slow_blas_is_held_against_the_independent_roof():

@@ -1,7 +1,10 @@
 import pytest
 
 from perfkit.analysis.symbols import kind_of
-from perfkit.perf.sampling import parse_report, short_name
+from perfkit.perf.samples.functions import Function
+from perfkit.perf.samples.sites import Site
+from perfkit.perf.samples.summary import summarise
+from perfkit.perf.sampling import short_name
 from perfkit.record.profile import Symbol
 
 FALLBACK = (
@@ -32,6 +35,7 @@ FALLBACK = (
         ("python3.13", "", "Python"),
         ("libc.so.6", "_int_malloc", "allocator"),
         ("[kernel]", "free_unref_page", "Linux"),
+        ("[kernel]", "do_sched_yield", "OpenMP spin"),
         ("libmine.so", "expand", "other"),
     ],
 )
@@ -54,9 +58,9 @@ def test_names_lose_their_arguments(symbol, name):
 
 
 def test_addresses_and_light_symbols_are_summed_by_library():
-    lines = [f" 1.00%\t 5 \tlibgomp.so.1  \t[.] 0x{address:016x}" for address in range(30)]
-    lines += [f" 0.01%\t 1 \tlib{n % 90}.so\t[.] function_{n}" for n in range(900)]
-    symbols = parse_report("\n".join(lines))
-    assert Symbol("libgomp.so.1", "", 150) in symbols
-    assert sum(symbol.samples for symbol in symbols) == 1050
-    assert len(symbols) < 200
+    sites = [Site("libgomp.so.1", None, address) for address in range(150)]
+    sites += [Site(f"lib{n % 90}.so", Function(f"function_{n}", 0, 8)) for n in range(3000)]
+    symbols, stacks, _ = summarise(sites, [((f"m{n}", "op"), site) for n, site in enumerate(sites)])
+    assert symbols[1] == Symbol("libgomp.so.1", "", 150)
+    assert sum(symbol.samples for symbol in symbols) == sum(sum(stack.samples) for stack in stacks) == 3150
+    assert len(symbols) < 700 and len(stacks) < 1600

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from perfkit.analysis import symbols
 from perfkit.analysis.findings import Finding
 from perfkit.analysis.findings.torch_build import vector_extension
-from perfkit.analysis.kernels import Kernel, chief_of, evidence, share_of_work
-from perfkit.analysis.operators import by_operator, dtype_of, heaviest_first, share_of
+from perfkit.analysis.kernels import MOSTLY_SCALAR, Kernel, chief_of, evidence, share_of_work, vector_share
+from perfkit.analysis.operators import by_operator, dtype_of, heaviest_first, share_of, vector_shares
+from perfkit.analysis.porting import NOT_ARITHMETIC, benchmark_line, candidates
 from perfkit.analysis.roofline import instructions_event, instructions_per_flop
 from perfkit.analysis.units import figure, percent
 from perfkit.record.extras import OPERATORS
@@ -22,11 +23,14 @@ _SCALAR_INSTRUCTIONS_PER_FLOP = 0.75
 _LEAST_FLOPS_PER_CALL = 2e6  # below this, the call's own instructions blur the figure
 _LEAST_FLOPS_PER_BYTE = 4  # below this, loads do
 
+_DRAFT = "RVV 0.7.1"
+_DRAFT_TOOLS = "Use the Xuantie toolchain, or GCC 14 with -march=rv64gc_xtheadvector."
+
 _BLAS_ADVICE = {
     "RVV": "This CPU has vectors (RVV): build OpenBLAS 0.3.28 or later with TARGET=RISCV64_ZVL128B (ZVL256B "
     "for 256-bit vectors), and have torch load it.",
-    "RVV 0.7.1": "This CPU has draft vectors (RVV 0.7.1): build OpenBLAS with TARGET=C910V, and have torch "
-    "load it.",
+    _DRAFT: "This CPU has draft vectors (RVV 0.7.1): build OpenBLAS with TARGET=C910V, which needs "
+    "the Xuantie toolchain, and have torch load it.",
     "": "This CPU reports no vector extension, so the kernel has to be scalar: try more --threads or a "
     "smaller model. If the core does have RVV, boot Linux 6.5 or later so that it shows, and build OpenBLAS "
     "with TARGET=RISCV64_ZVL128B.",
@@ -42,8 +46,8 @@ def find(record: Record) -> Iterator[Finding]:
         found += list(_unnamed_fallback(record, kernels, operators)) or _slow_path(record, operators)
     if operators and not found:
         found += _scalar_products(record, operators)
-    yield from found
-    yield from _scalar_math(record, kernels)
+    found += _scalar_math(record, kernels)
+    yield from found or _scalar_code(record)
 
 
 def _generic_blas(record: Record, kernels: list[Kernel], operators: Operators | None) -> Iterator[Finding]:
@@ -54,7 +58,8 @@ def _generic_blas(record: Record, kernels: list[Kernel], operators: Operators | 
     torch = record.software.torch
     is_openblas = "openblas" in chief or bool(torch and torch.blas_kernel)
     owner = "OpenBLAS's generic kernel" if is_openblas else "a generic BLAS kernel"
-    seen = f"{percent(share)} of the step is matrix products in {owner}, {chief}.{_cost(record, operators)}"
+    seen = f"{percent(share)} of the step is matrix products in {owner}, {chief}."
+    seen += _measured(kernels, symbols.GENERIC_BLAS) + _cost(record, operators)
     extension = vector_extension(record)
     if forced := record.software.environment.get("OPENBLAS_CORETYPE"):
         advice = f"Unset OPENBLAS_CORETYPE, which is {forced}."
@@ -73,6 +78,7 @@ def _sampled_fallback(
     share = share_of_work(kernels, *_FALLBACKS)
     if share >= _LEAST_SHARE:
         seen = f"{percent(share)} of the step runs in a fallback kernel, {chief_of(kernels, *_FALLBACKS)}."
+        seen += _measured(kernels, *_FALLBACKS)
         if operators and (heavy := [entry for entry in heaviest_first(operators.entries) if entry.flops]):
             seen += f" The heaviest product is {heavy[0].name} in {dtype_of(heavy[0]) or record.case.dtype}."
         yield Finding("fallback-kernel", "warning", seen, _fallback_advice(record, operators), share)
@@ -109,6 +115,7 @@ def _slow_path(record: Record, operators: Operators) -> Iterator[Finding]:
 
 def _scalar_products(record: Record, operators: Operators) -> Iterator[Finding]:
     event, extension = instructions_event(record, operators), vector_extension(record)
+    sampled = vector_shares(record)
     scalar = [
         entry
         for entry in heaviest_first(operators.entries)
@@ -116,6 +123,7 @@ def _scalar_products(record: Record, operators: Operators) -> Iterator[Finding]:
         and (entry.flops or 0) >= _LEAST_FLOPS_PER_CALL * entry.calls
         and (entry.flops or 0) >= _LEAST_FLOPS_PER_BYTE * (entry.moved_bytes or 0)
         and entry.name.startswith("aten::")
+        and (sampled.get(entry.name) or 0) < MOSTLY_SCALAR
     ]
     share = share_of(operators, scalar)
     # A spinning thread's instructions would be charged to the operator.
@@ -127,6 +135,7 @@ def _scalar_products(record: Record, operators: Operators) -> Iterator[Finding]:
             f"{extension}."
         )
         advice = "Build the library at the top of the kernels' table for this CPU's vectors."
+        advice += f" {_DRAFT_TOOLS}" if extension == _DRAFT else ""
         yield Finding("scalar-kernel", "warning", seen, advice, share)
 
 
@@ -134,15 +143,49 @@ def _scalar_math(record: Record, kernels: list[Kernel]) -> Iterator[Finding]:
     share = share_of_work(kernels, symbols.SCALAR_LIBM)
     if share < _LEAST_SHARE or record.software.torch is None:
         return
+    if (_vector_share(kernels, symbols.SCALAR_LIBM) or 0) >= MOSTLY_SCALAR:
+        return  # the name misled
     chief = chief_of(kernels, symbols.SCALAR_LIBM)
     seen = f"{percent(share)} of the step is scalar maths functions, one call for each element: {chief}."
+    seen += _measured(kernels, symbols.SCALAR_LIBM)
     if forced := record.software.environment.get("ATEN_CPU_CAPABILITY"):
         advice = f"Unset ATEN_CPU_CAPABILITY, which is {forced}."
-    elif extension := vector_extension(record):
+    elif (extension := vector_extension(record)) == _DRAFT:
+        advice = f"SLEEF has no functions for {_DRAFT}, so write a vector kernel for it. {_DRAFT_TOOLS}"
+    elif extension:
         advice = f"Give the operator a vector kernel: SLEEF has these functions for {extension}."
     else:
         advice = "This CPU reports no vector extension, so try a cheaper activation, such as ReLU."
     yield Finding("scalar-kernel", "warning", seen, advice, share)
+
+
+def _scalar_code(record: Record) -> Iterator[Finding]:
+    """Code whose name gives no hint, but whose sampled instructions are scalar."""
+    first, extension = next(iter(candidates(record)), None), vector_extension(record)
+    if not (first and extension and first.is_scalar and first.share >= _LEAST_SHARE):
+        return
+    if first.kernel.kind in NOT_ARITHMETIC or first.kernel.share < first.share / 4:
+        return  # the cost of many small calls, which no vector would lessen
+    where = f"{first.operator}, mostly in {first.kernel.symbol}" if first.operator else first.kernel.symbol
+    seen = (
+        f"{percent(first.share)} of the time is scalar code in {where}: {percent(first.vector_share)} of its "
+        f"{first.samples:,} samples are vector instructions, and this CPU has {extension}."
+    )
+    advice = "The report lists its hottest loop."
+    advice += f" {_DRAFT_TOOLS}" if extension == _DRAFT else ""
+    if line := benchmark_line(record, first.operator):
+        advice += f" `{line}` benchmarks it alone."
+    yield Finding("scalar-kernel", "warning", seen, advice, first.gain)
+
+
+def _vector_share(kernels: list[Kernel], *kinds: str) -> float | None:
+    chosen = [kernel for kernel in kernels if kernel.kind in kinds]
+    return vector_share(sum(kernel.vector for kernel in chosen), sum(kernel.decoded for kernel in chosen))
+
+
+def _measured(kernels: list[Kernel], *kinds: str) -> str:
+    share = _vector_share(kernels, *kinds)
+    return "" if share is None else f" {percent(share)} of its samples are vector instructions."
 
 
 def _cost(record: Record, operators: Operators | None) -> str:

@@ -11,11 +11,12 @@ from perfkit.worker.protocol import ExtraEnd, Json
 class Helper:
     """Its methods do not raise: a pass that fails must not take the run with it."""
 
-    def __init__(self, perf: Perf | None, record: Record, pid: int) -> None:
+    def __init__(self, perf: Perf | None, record: Record, pid: int, step_s: float = 0) -> None:
         """`record` is the run's header: its case, method, machine and counting."""
         self.perf = perf
         self.record = record
         self.pid = pid
+        self.step_s = step_s
 
     def start(self) -> Json:
         """Runs before the worker's half, and returns options for it."""

@@ -1,18 +1,58 @@
-"""Attaches `perf record` for the pass that names kernels, and turns its samples into symbols."""
+"""Attaches `perf record` to a model or a command, and turns its samples into the record's kernels."""
 
+import dataclasses
+import random
 import shutil
 import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from perfkit.measure.extra_helpers import Helper
 from perfkit.perf.attached import AttachedPerf
-from perfkit.perf.sampling import SamplingFailed, read_symbols, record_arguments
-from perfkit.record.codec import encode
+from perfkit.perf.samples.data_file import Sample, SamplingFailed, read_samples
+from perfkit.perf.samples.generated import GeneratedCode
+from perfkit.perf.samples.sites import sites_of
+from perfkit.perf.samples.summary import Timeline, summarise
+from perfkit.perf.sampling import record_arguments
+from perfkit.record.codec import decode, encode
+from perfkit.record.profile import Kernels
+from perfkit.record.run import Record
 from perfkit.worker.protocol import ExtraEnd, Json
 
-_SECONDS = 1.5
-_LEAST_SECONDS = 0.5
-_HERTZ = 499  # a prime, so that it does not beat with the step or the scheduler's tick
+_USUAL_S, _LEAST_S, _MOST_S = 1.5, 0.5, 5.0
+_LEAST_EMULATED_S = 0.1  # a second of an emulator's clock can take a quarter of an hour
+_MOST_EMULATED_STEPS = 5
+_WANTED_SAMPLES = 2000
+_RATES = (499, 997, 1999, 4999, 9973)  # primes, so that they do not beat with the step or the scheduler
+_COMMAND_HERTZ = 997
+_SAMPLES_PER_JOLT = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """Sampling lasts for at least these steps and these seconds."""
+
+    steps: int
+    seconds: float
+    hertz: int
+
+
+def window_for(record: Record, step_s: float) -> Window:
+    method, core = record.method, record.machine.core
+    if record.case.kind == "command":
+        return Window(0, 0, _COMMAND_HERTZ)
+    steps, seconds = 1, _USUAL_S
+    if core and core.emulated:
+        steps, seconds = min(method.iterations or 1, _MOST_EMULATED_STEPS), _LEAST_EMULATED_S
+    elif method.min_time is not None:
+        seconds = min(max(method.min_time, _LEAST_S), _USUAL_S)
+    elif method.iterations:
+        seconds = min(max(method.iterations * step_s, _LEAST_S), _MOST_S)
+    enough = (rate for rate in _RATES if rate * max(seconds, steps * step_s) >= _WANTED_SAMPLES)
+    return Window(steps, seconds, next(enough, _RATES[-1]))
 
 
 class Sampler(Helper):
@@ -20,14 +60,18 @@ class Sampler(Helper):
     _attached: AttachedPerf | None = None
     _problem = ""
 
+    @cached_property
+    def generated(self) -> GeneratedCode:
+        return GeneratedCode()
+
     def start(self) -> Json:
-        counting, min_time = self.record.counting, self.record.method.min_time
+        counting, window = self.record.counting, window_for(self.record, self.step_s)
         if self.perf is None or counting.state != "working":
             self._problem = f"Sampling needs perf, which is {counting.state} here. Run `perfkit doctor`."
             return {}
         try:
             self._folder = Path(tempfile.mkdtemp(prefix="perfkit-"))
-            arguments = record_arguments(self._folder / "samples", _HERTZ)
+            arguments = record_arguments(self._folder / "samples", window.hertz)
             self._attached = AttachedPerf(self.perf, arguments, self.pid, self._folder / "record")
         except OSError as error:
             self._problem = f"perf record did not start: {error}"
@@ -35,29 +79,66 @@ class Sampler(Helper):
         if not self._attached.tell("disable"):
             self._problem = f"perf record did not start: {self._stop() or 'it printed nothing'}"
             return {}
-        seconds = _SECONDS if min_time is None else min(_SECONDS, max(min_time, _LEAST_SECONDS))
-        return {"fifos": self._attached.fifos, "seconds": seconds}
+        machine = self.record.machine
+        if window.steps and machine.core and machine.core.emulated and machine.cpus == 1:
+            threading.Thread(target=self._jolt, args=[window.hertz], daemon=True).start()
+        return {"fifos": self._attached.fifos, "steps": window.steps, "seconds": window.seconds}
+
+    def switch_on(self) -> bool:
+        """For a command. A worker does this itself."""
+        return self._attached is not None and self._attached.tell("enable")
 
     def result(self, from_worker: ExtraEnd) -> ExtraEnd:
         complaint = self._stop()
         if from_worker["error"]:
             return from_worker
-        if not (from_worker["data"] and self.perf and self._folder):
+        if not (from_worker["data"] and self._folder):
             return {**from_worker, "error": self._problem or f"perf record ended early: {complaint}"}
         try:
-            symbols = read_symbols(self.perf, self._folder / "samples")
+            return {
+                **from_worker,
+                "data": encode(self._kernels(self._folder / "samples", from_worker["data"])),
+            }
         except SamplingFailed as error:
-            return {**from_worker, "error": str(error)}
-        counting = self.record.counting
-        user_only = not counting.superuser and (counting.paranoid or 0) >= 2
-        user_only = user_only and all(symbol.library != "[kernel]" for symbol in symbols)
-        sampled = {"symbols": encode(symbols), "hertz": _HERTZ, "user_only": user_only}
-        return {**from_worker, "data": from_worker["data"] | sampled}
+            return {**from_worker, "data": {}, "error": str(error)}
 
     def close(self) -> None:
         self._stop()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _jolt(self, hertz: int) -> None:
+        """An exact emulator has no noise, so its timer can meet a loop at the same instruction every time.
+
+        Taking its one CPU for random moments moves the loop on by a random number of instructions.
+        """
+        while self._attached:
+            time.sleep(random.uniform(0, 2 * _SAMPLES_PER_JOLT / hertz))
+            sum(range(random.randrange(16)))
+
+    def _kernels(self, path: Path, told: Json) -> Kernels:
+        recorded, counting = read_samples(path), self.record.counting
+        traced = told.get("timeline", {"places": [], "spans": [], "windows": []})
+        plain = _within(recorded.samples, told["windows"]) if "windows" in told else recorded.samples
+        placed = _within(recorded.samples, traced["windows"])
+        if self.record.case.kind != "command":  # which has ended by now
+            for pid in {sample.pid for sample in recorded.samples}:
+                self.generated.copy_from(pid)
+        sites = sites_of([*plain, *placed], self.record.machine.arch, self.generated)
+        places = Timeline(list(map(tuple, traced["places"])), traced["spans"]).place_each(placed, self.pid)
+        symbols, stacks, excerpts = summarise(
+            sites[: len(plain)], list(zip(places, sites[len(plain) :], strict=True))
+        )
+        user_only = not counting.superuser and (counting.paranoid or 0) >= 2
+        return dataclasses.replace(
+            decode(Kernels, {**told, "symbols": []}),
+            symbols=symbols,
+            stacks=stacks,
+            excerpts=excerpts,
+            hertz=recorded.hertz,
+            lost=recorded.lost,
+            user_only=user_only and not any(sample.in_kernel for sample in recorded.samples),
+        )
 
     def _stop(self) -> str:
         attached, self._attached = self._attached, None
@@ -66,6 +147,10 @@ class Sampler(Helper):
         attached.interrupt()
         attached.finish()
         return attached.complaint
+
+
+def _within(samples: Sequence[Sample], windows: Sequence[Sequence[int]]) -> list[Sample]:
+    return [sample for sample in samples if any(start <= sample.time_ns <= end for start, end in windows)]
 
 
 HELPER = Sampler

@@ -1,16 +1,21 @@
 """Measuring one process of a plain command."""
 
 import contextlib
+import dataclasses
 import re
 import signal
 
+from perfkit.measure.for_scripts import with_perfkit
 from perfkit.measure.journal import Journal
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.child import Child, Exit
+from perfkit.measure.process.command_sampling import CommandSampling
 from perfkit.measure.process.output import Output
 from perfkit.measure.process.perfs import Perfs
+from perfkit.measure.process.regions import Regions
 from perfkit.measure.process.standard_input import StandardInput
 from perfkit.measure.process.watch import Session, Watch
+from perfkit.record.extras import KERNELS
 
 _GRACE_S = 2
 _SLOT = "total.0"
@@ -23,10 +28,16 @@ def measure_command(prepared: Prepared, journal: Journal, session: Session, stdi
             child = Child(prepared.cpus, stdin_fd)
         cleanup.callback(child.close)
         cleanup.callback(child.end)
-        child.load(prepared.program, prepared.case.command, prepared.env, session.stop.ignored)
+        child.load(prepared.program, prepared.case.command, with_perfkit(prepared.env), session.stop.ignored)
         perfs = Perfs(session.perf, journal, [_SLOT], child.pid, session.stop)
         cleanup.callback(perfs.collect)
         perfs.drop_fifos()
+        sampling = None
+        if KERNELS.was_asked(journal.header.record) and len(journal.processes) == 1:
+            sampling = CommandSampling(session.perf, journal, child.pid)
+            cleanup.callback(sampling.close)
+        regions = Regions(journal, child.pid, lambda: perfs.tell(_SLOT, "disable"))
+        cleanup.callback(regions.close)
         output = Output(child.stdout, child.stderr, session.relay, search=True)
         watch = Watch(child, output, journal, session)
         watch.begin("total", has_perf=True)
@@ -38,6 +49,7 @@ def measure_command(prepared: Prepared, journal: Journal, session: Session, stdi
             child.send(signal.SIGTERM)
             watch.linger(_GRACE_S)
         seen = child.poll()
+        wiped_peak_bytes = regions.finish()
         # A command that succeeded may have started a daemon on purpose.
         spare = not watch.cut_short and seen is not None and seen.code == 0
         if seen and seen.left_children:
@@ -46,6 +58,12 @@ def measure_command(prepared: Prepared, journal: Journal, session: Session, stdi
                 journal.add({"kind": "left_running"})
                 journal.warn(_left_running(child.names_left()))
         ended = child.end(spare_descendants=spare)
+        if wiped_peak_bytes:
+            ended = dataclasses.replace(
+                ended, peak_rss_bytes=max(ended.peak_rss_bytes or 0, wiped_peak_bytes)
+            )
+        if sampling:
+            sampling.finish(ended.seconds)
         perfs.collect()
         _journal_total(journal, ended, finished=not watch.cut_short)
         if len(journal.processes) == 2 and any(map(_SUBSTITUTION.search, prepared.case.command)):

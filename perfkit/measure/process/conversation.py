@@ -26,6 +26,7 @@ class Conversation:
         self._pid = pid
         self._job = job
         self._helper: Helper | None = None
+        self._step_s = 0.0
 
     def hold(self, receive: Callable[[Watch], Message | None], send: Callable[[Json], None]) -> bool:
         """False when the worker ended, or had to be ended, before it was done."""
@@ -49,7 +50,7 @@ class Conversation:
         elif message["kind"] == "extra_begin":
             self._journal.add(message)
             self._watch.enter(message["name"])
-            self._helper = _helper(message["name"], self._session, self._journal, self._pid)
+            self._helper = _helper(message["name"], self._session, self._journal, self._pid, self._step_s)
             return self._helper.start() if self._helper else {}
         elif message["kind"] == "extra_end" and self._helper:
             self._journal.add(self._helper.result(message))
@@ -66,6 +67,7 @@ class Conversation:
 
     def _begin(self, begin: Begin) -> None:
         name, number = begin["name"], begin["pass_number"]
+        self._step_s = begin["step_s"]
         if name == "warmup":
             self._perfs.collect(TTFB_PHASES)  # a board is short of memory, and these have done their work
         has_perf = f"{name}.{number}" in self._perfs.slots
@@ -81,9 +83,9 @@ class Conversation:
         return begin["expected_s"] + passes * pass_s
 
 
-def _helper(name: str, session: Session, journal: Journal, pid: int) -> Helper | None:
+def _helper(name: str, session: Session, journal: Journal, pid: int, step_s: float) -> Helper | None:
     module = EXTRAS[name].helper if name in EXTRAS else ""
     if not module:
         return None
     helper: type[Helper] = importlib.import_module(f"perfkit.measure.extra_helpers.{module}").HELPER
-    return helper(session.perf, journal.header.record, pid)
+    return helper(session.perf, journal.header.record, pid, step_s)

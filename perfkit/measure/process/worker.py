@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import perfkit.worker
+from perfkit.measure.for_scripts import with_perfkit
 from perfkit.measure.journal import Journal
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.child import Child, Exit
@@ -114,7 +115,7 @@ class Worker:
         self._released = True
         boot = str(Path(perfkit.worker.__file__).with_name("boot.py"))
         argv = [prepared.program, "-u", boot, *map(str, self._their_fds)]
-        self._child.load(prepared.program, argv, prepared.env, session.stop.ignored)
+        self._child.load(prepared.program, argv, with_perfkit(prepared.env), session.stop.ignored)
         if not self._shared:  # a later case would have no startup to set beside the first's
             watch.begin("startup", has_perf="startup.0" in perfs.slots)
             perfs.tell("startup.0", "enable")

@@ -12,7 +12,7 @@ import functools
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, Iterable, NamedTuple, Tuple
+from typing import Any, Iterable, Iterator, NamedTuple, Tuple
 
 import torch
 
@@ -25,7 +25,8 @@ COMPILED = "compiled code"
 _COMPILED_REGION = re.compile(r"Torch-Compiled Region|CompiledFunction|## Call Compiled|.*AOTI")
 _BOOKKEEPING = ("autograd::", "torch::", "profiler::", "TorchDynamo", "Pregraph", "AOTDispatcher")
 _SLOW_PATH = re.compile(r"slow_conv|thnn_conv|_attention_math")
-_OWN_KERNELS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+_OWN_KERNELS = ("CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+_devices = {"CPU"}  # whose kernels count as an operator's own
 _MOST_LISTED = 8
 
 
@@ -46,40 +47,54 @@ class _Place(NamedTuple):
     module: str = ""
 
 
+class Call(NamedTuple):
+    node: Any
+    place: _Place
+    operator: str = ""  # empty for a module, and for torch's bookkeeping
+    whole: bool = False  # it keeps the time of all that it calls
+    composite: bool = False
+
+
+def calls_in(nodes: list[Any], place: _Place | None = None, makers: Any = None) -> Iterator[Call]:
+    """Parents first, and nothing from inside an operator that has a kernel of its own."""
+    makers = {} if makers is None else makers  # the module that made each node of the autograd graph
+    for node in nodes:
+        fields, here = node.extra_fields, place or _Place()
+        if not hasattr(fields, "sequence_number"):
+            continue
+        name, scope = node.name, fields.scope.name
+        if name.startswith(MODULE_PREFIX):
+            here = here._replace(module=name[len(MODULE_PREFIX) :])
+        elif name.startswith("Optimizer."):
+            here = _Place("optimizer")
+        elif name.startswith("autograd::engine"):
+            here = _Place("backward", makers.get(fields.sequence_number, ""))
+        elif here.stage == "forward" and fields.sequence_number >= 0:
+            makers[fields.sequence_number] = here.module
+
+        is_operator = scope == "FUNCTION" and "::" in name and not name.startswith(_BOOKKEEPING)
+        if is_operator and not only_calls_others(name):
+            yield Call(node, here, name, whole=True)
+            continue
+        if _COMPILED_REGION.match(name):
+            yield Call(node, here, COMPILED)
+        else:
+            is_named = is_operator or _is_own_function(name, scope)
+            yield Call(node, here, name if is_named else "", composite=is_operator)
+        yield from calls_in(node.children, here, makers)
+
+
 class Tally:
     def __init__(self, result: Any, roots: list[Any]) -> None:
         self.operators: dict[Key, Total] = {}
         self.places: dict[_Place, Total] = {}
         self._events = {event.correlation_id(): event for event in result.events()}
-        self._makers: dict[int, str] = {}  # the module that made each node of the autograd graph
-        for root in roots:
-            self._visit(root, _Place())
-
-    def _visit(self, node: Any, place: _Place) -> None:
-        fields = node.extra_fields
-        if not hasattr(fields, "sequence_number"):
-            return
-        name, children, scope = node.name, node.children, fields.scope.name
-        if name.startswith(MODULE_PREFIX):
-            place = place._replace(module=name[len(MODULE_PREFIX) :])
-        elif name.startswith("Optimizer."):
-            place = _Place("optimizer")
-        elif name.startswith("autograd::engine"):
-            place = _Place("backward", self._makers.get(fields.sequence_number, ""))
-        elif place.stage == "forward" and fields.sequence_number >= 0:
-            self._makers[fields.sequence_number] = place.module
-
-        is_operator = scope == "FUNCTION" and "::" in name and not name.startswith(_BOOKKEEPING)
-        if is_operator and not only_calls_others(name):
-            self._add(name, node, node.duration_time_ns, place, whole=True)
-            return
-        self_ns = node.duration_time_ns - sum(child.duration_time_ns for child in children)
-        if _COMPILED_REGION.match(name):
-            self._add(COMPILED, node, self_ns, place, whole=False)
-        elif is_operator or _is_own_function(name, scope):
-            self._add(name, node, self_ns, place, whole=False).composite = is_operator
-        for child in children:
-            self._visit(child, place)
+        for node, place, name, whole, composite in calls_in(roots):
+            if name:
+                inside_ns = 0 if whole else sum(child.duration_time_ns for child in node.children)
+                self._add(
+                    name, node, node.duration_time_ns - inside_ns, place, whole=whole
+                ).composite = composite
 
     def _add(self, name: str, node: Any, nanoseconds: int, place: _Place, *, whole: bool) -> Total:
         inputs = [] if name == COMPILED else _own(node, node.extra_fields.inputs)
@@ -130,6 +145,13 @@ def key_of(name: str, shapes: Iterable[Iterable[int]]) -> Key:
     return name, tuple(shape for shape in map(tuple, shapes) if shape)
 
 
+def use_device(device: str) -> None:
+    """An operator may be a composite on the CPU and have a kernel on a GPU, as _fused_rms_norm does."""
+    _devices.clear()
+    _devices.update(("CPU", torch._C._dispatch_key_for_device(device.partition(":")[0])))
+    only_calls_others.cache_clear()
+
+
 @functools.lru_cache(maxsize=None)
 def only_calls_others(name: str) -> bool:
     """The timeline does not name the overload, so one overload with a kernel decides for them all."""
@@ -145,7 +167,7 @@ def only_calls_others(name: str) -> bool:
 
 def is_composite(overload: str) -> bool:
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    keys: Any = ("CompositeImplicitAutograd", *_OWN_KERNELS)
+    keys: Any = ("CompositeImplicitAutograd", *_devices, *_OWN_KERNELS)
     return has_kernel(overload, keys[0]) and not any(has_kernel(overload, key) for key in keys[1:])
 
 

@@ -23,15 +23,26 @@ class Recording(NamedTuple):
     waits: Waits  # likewise
 
 
-def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps: int) -> Recording:
-    waits: list[Waits] = []
+@contextlib.contextmanager
+def profiling(*, shapes: bool) -> Iterator[list[Any]]:
+    """Afterwards, the list holds torch's result."""
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints a line at each stage
     autograd: Any = torch._C._autograd
-    settings = torch.autograd.profiler.profile(record_shapes=True).config()
+    settings = torch.autograd.profiler.profile(record_shapes=shapes).config()
     activities = {torch._C._profiler.ProfilerActivity.CPU}
     autograd._prepare_profiler(settings, activities)
     autograd._enable_profiler(settings, activities)
+    results: list[Any] = []
     try:
+        yield results
+    finally:
+        results.append(autograd._disable_profiler())
+
+
+def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps: int) -> Recording:
+    waits: list[Waits] = []
+    autograd: Any = torch._C._autograd
+    with profiling(shapes=True) as results:
         if steps == 1:
             _warm_profiler(autograd)
         for _ in range(steps):
@@ -40,9 +51,7 @@ def record_steps(step: Callable[[], Any], synchronize: Callable[[], None], steps
                 step()
                 synchronize()
                 autograd._record_function_with_args_exit(mark)
-    finally:
-        result = autograd._disable_profiler()
-    return _median_step(result, waits)
+    return _median_step(results[0], waits)
 
 
 def _warm_profiler(autograd: Any) -> None:

@@ -1,0 +1,107 @@
+"""What perfkit needs of a 64-bit ELF file: its sections, symbols, unwind table and debug file."""
+
+import bisect
+import contextlib
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+DEBUG_FOLDER = Path("/usr/lib/debug")
+UNREADABLE = (OSError, ValueError, IndexError, struct.error)
+_LOAD = 1
+_SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the version and encodings that every linker writes
+
+
+class Section(NamedTuple):
+    address: int
+    offset: int
+    size: int
+
+
+class Elf:
+    """Raises one of UNREADABLE for any other file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with open(path, "rb") as file:
+            self.data = data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if data[:6] != b"\x7fELF\x02\x01":
+            raise ValueError("it is not a 64-bit, little-endian ELF file")
+        segments_at, sections_at, _, _, _, segments, _, sections, names = struct.unpack_from(
+            "<QQI6H", data, 32
+        )
+        headers = (struct.unpack_from("<IIQQQQ", data, segments_at + 56 * n) for n in range(segments))
+        self._loaded = [
+            Section(address, at, size) for kind, _, at, address, _, size in headers if kind == _LOAD
+        ]
+        rows = [struct.unpack_from("<IIQQQQ", data, sections_at + 64 * n) for n in range(sections)]
+        self.sections = {self.text_at(rows[names][4] + row[0]): Section(*row[3:]) for row in rows}
+
+    def text_at(self, offset: int) -> str:
+        return self.data[offset : self.data.find(b"\0", offset)].decode(errors="replace")
+
+    def contents(self, name: str) -> bytes:
+        _, offset, size = self.sections.get(name, (0, 0, 0))
+        return self.data[offset : offset + size]
+
+    def address_of(self, offset: int) -> int:
+        """The address that the file's own symbols would give to this byte of it."""
+        held = (part for part in self._loaded if 0 <= offset - part.offset < part.size)
+        return next((offset - part.offset + part.address for part in held), offset)
+
+    def code(self, address: int, size: int) -> bytes:
+        for part in self._loaded:
+            if 0 <= (inside := address - part.address) < part.size:
+                return self.data[part.offset + inside : part.offset + min(inside + size, part.size)]
+        return b""
+
+    def unwound(self, address: int) -> tuple[int, int] | None:
+        """The bounds of the function that holds it. Stripping keeps `.eh_frame`, as exceptions need it."""
+        starts, entries, base = self._unwind_index
+        if (index := bisect.bisect_right(starts, address - base) - 1) < 0:
+            return None
+        entry = entries[index] + base
+        relative, size = struct.unpack("<iI", self.code(entry + 8, 8))
+        start = entry + 8 + relative
+        return (start, start + size) if start == starts[index] + base and address < start + size else None
+
+    def debug_file(self) -> "Elf | None":
+        """As a debug package, or `objcopy --add-gnu-debuglink`, leaves it."""
+        build, link = self.contents(".note.gnu.build-id"), self.contents(".gnu_debuglink")
+        digits, name, folder = build[16:].hex(), os.fsdecode(link.partition(b"\0")[0]), self.path.parent
+        places = [DEBUG_FOLDER / ".build-id" / digits[:2] / f"{digits[2:]}.debug"] if build else []
+        places += [at / name for at in (folder, folder / ".debug", Path(f"{DEBUG_FOLDER}{folder}")) if name]
+        for place in filter(os.path.isfile, places):
+            with contextlib.suppress(*UNREADABLE):
+                debug = Elf(place)
+                if ".symtab" in debug.sections and (
+                    debug.contents(".note.gnu.build-id") == build
+                    if build
+                    else struct.pack("<I", zlib.crc32(debug.data)) == link[-4:]
+                ):
+                    return debug
+        return None
+
+    @cached_property
+    def _unwind_index(self) -> tuple[list[int] | memoryview, list[int] | memoryview, int]:
+        """Each function's start and its entry's address, in order, and the address that they count from."""
+        header = self.contents(".eh_frame_hdr")
+        if header[:4] == _SORTED_TABLE:
+            table = memoryview(header)[12 : 12 + 8 * struct.unpack_from("<I", header, 8)[0]].cast("i")
+            return table[::2], table[1::2], self.sections[".eh_frame_hdr"].address
+        pairs = sorted(self._unwind_entries())  # a static program has no table
+        base = self.sections[".eh_frame"].address if pairs else 0
+        return [start for start, _ in pairs], [entry for _, entry in pairs], base
+
+    def _unwind_entries(self) -> Iterator[tuple[int, int]]:
+        frames, at = self.contents(".eh_frame"), 0
+        while at + 12 <= len(frames):
+            length, parent, relative = struct.unpack_from("<IIi", frames, at)
+            if length and parent:
+                yield at + 8 + relative, at
+            at += 4 + length

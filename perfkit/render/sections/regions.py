@@ -1,0 +1,55 @@
+"""The regions that a script marked with `perfkit.region`."""
+
+from collections.abc import Iterator
+
+from perfkit.analysis.counts import Total, totals
+from perfkit.analysis.metrics import phase_seconds
+from perfkit.analysis.steps import median
+from perfkit.analysis.units import MISSING, duration, memory, scaled
+from perfkit.record.events import split_name
+from perfkit.record.run import REGION, Phase, Record
+from perfkit.render.document import Cell, Paragraph, Section, Table
+
+ORDER = 31
+_BRIEF_ROWS = 12
+_MAIN_EVENTS = {"task-clock": "CPU time", "instructions": "Instructions", "page-faults": "Page faults"}
+
+
+def sections(record: Record) -> Iterator[Section]:
+    regions: dict[str, list[Phase]] = {}
+    for phase in (phase for process in record.processes for phase in process.phases):
+        if phase.name.startswith(REGION):
+            regions.setdefault(phase.name, []).append(phase)
+    if not regions:
+        return
+    counts = {name: totals(record, name) for name in regions}
+    events = list(dict.fromkeys(e for found in counts.values() for e in found if found[e].value is not None))
+    main = [event for event in events if split_name(event).base in _MAIN_EVENTS]
+    rows: list[list[str | Cell]] = [
+        [*_figures(record, name, phases), *(_count(counts[name].get(event)) for event in main)]
+        for name, phases in regions.items()
+    ]
+    columns = ["Region", "Time", "Entries", "Peak memory", *(_MAIN_EVENTS[split_name(e).base] for e in main)]
+    note = Paragraph("Each figure covers all entries, and includes the regions inside.", "muted")
+    yield Section("Regions", [Table(columns, rows, brief_rows=_BRIEF_ROWS), note], anchor="regions")
+    every = [[name.removeprefix(REGION), *(_count(counts[name].get(e)) for e in events)] for name in regions]
+    yield Section("Counts by region", [Table(["Region", *events], every)], brief=False, folded=True)
+
+
+def _figures(record: Record, name: str, phases: list[Phase]) -> list[str | Cell]:
+    seconds, entries = phase_seconds(record, name), median(phase.steps or 0 for phase in phases)
+    return [
+        name.removeprefix(REGION),
+        Cell("not finished", "bad") if seconds is None else duration(seconds),
+        f"{entries:,.0f}" if entries else MISSING,
+        memory(max((phase.peak_rss_bytes for phase in phases if phase.peak_rss_bytes), default=None)),
+    ]
+
+
+def _count(total: Total | None) -> str:
+    if total is None or total.value is None:
+        return MISSING
+    if total.status == "suspect":
+        return "suspect"
+    per_second = {"msec": 1e3, "ns": 1e9}.get(total.unit)
+    return duration(total.value / per_second) if per_second else scaled(round(total.value))
