@@ -25,7 +25,8 @@ VECTOR = {
         vmulps %zmm1,%zmm2,%zmm3
         vpdpbusd %zmm1,%zmm2,%zmm3; vxorps %ymm1,%ymm2,%ymm3; movdqu (%rax),%xmm1; cvttps2dq %xmm1,%xmm0
         vroundps $1,%ymm1,%ymm2; vaddph %zmm1,%zmm2,%zmm3; vmaskmovpd (%rax),%ymm1,%ymm2""",
-    "aarch64": """fmla v0.4s,v1.4s,v2.4s; fmla v0.4s,v1.4s,v2.s[1]; ld1 {v0.4s},[x0]; ldr q0,[x0]; stp q0,q1,[x0]
+    "aarch64": """fmla v0.4s,v1.4s,v2.4s; fmla v0.4s,v1.4s,v2.s[1]; ld1 {v0.4s},[x0]; ldr q0,[x0]
+        stp q0,q1,[x0]
         fmla z0.s,p0/m,z1.s,z2.s; ld1w {z0.s},p0/z,[x0]; orr v0.16b,v1.16b,v2.16b; shl v0.4s,v1.4s,#3""",
     "riscv64": (
         """vsetvli t0,a0,e32,m1,ta,ma; vle32.v v8,(a1); vse8.v v8,(a1); vfmacc.vf v1,fa0,v2

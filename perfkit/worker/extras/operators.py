@@ -32,7 +32,7 @@ def run(context: Context) -> dict[str, Any]:
     from ..profiling.tally import Tally, use_device
 
     use_device(context.config.device)
-    detail, compiled = bool(context.options.get("detail")), is_compiled(context)
+    detail, compiled = bool(context.options.get("detail")), _is_compiled(context)
     steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
     marking = detail and not compiled  # a hook would make dynamo compile again
     with timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
@@ -117,7 +117,7 @@ def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, A
     return {"events": events, "counted_step_s": seconds / steps}
 
 
-def is_compiled(context: Context) -> bool:
+def _is_compiled(context: Context) -> bool:
     dynamo = sys.modules.get("torch._dynamo.utils")
     if dynamo and dynamo.counters.get("stats", {}).get("unique_graphs"):
         return True
