@@ -102,8 +102,8 @@ def test_a_released_profile_has_stacks_without_operators():
         (False, None, 0.01, (1, 1.5, 1999)),
         (False, 5, 0.01, (1, 0.5, 4999)),
         (False, 300, 0.01, (1, 3, 997)),
-        (True, 2, 0.02, (2, 0.1, 9973)),
-        (True, 50, 2, (5, 0.1, 499)),
+        (True, 2, 0.02, (2, 0.04, 9973)),
+        (True, 50, 2, (5, 0.04, 499)),
     ],
 )
 def test_sampling_follows_the_iterations_and_suits_an_emulator(emulated, iterations, step_s, expected):

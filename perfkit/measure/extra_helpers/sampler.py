@@ -23,7 +23,7 @@ from perfkit.record.run import Record
 from perfkit.worker.protocol import ExtraEnd, Json
 
 _USUAL_S, _LEAST_S, _MOST_S = 1.5, 0.5, 5.0
-_LEAST_EMULATED_S = 0.1  # a second of an emulator's clock can take a quarter of an hour
+_LEAST_EMULATED_S = 0.04  # with vectors, a tenth of a second on an exact emulator can take five minutes
 _MOST_EMULATED_STEPS = 5
 _WANTED_SAMPLES = 2000
 _RATES = (499, 997, 1999, 4999, 9973)  # primes, so that they do not beat with the step or the scheduler
