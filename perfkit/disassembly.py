@@ -21,6 +21,7 @@ _LINE = re.compile(r"\s*([0-9a-f]+):\s+(\S.*)")
 _UNKNOWN = re.compile(r"\(bad\)|<unknown>|^\.(\d?byte|insn|inst|word|short)|^0x")
 _TARGET = re.compile(r"(?:0x)?([0-9a-f]+) <code(\+0x[0-9a-f]+)?>")
 _BRANCH = re.compile(r"(j(?!al)[a-z]*|loop\w*|b|b\.\w+|b(eq|ne|lt|ge|gt|le)[uz]?|[ct]bn?z) ")
+_NO_WAY_ON = re.compile(r"(ret\w*|j|jr|jmpq?|b|br)( |$)")
 _RV64 = "rv64i2p0_m2p0_a2p0_f2p0_d2p0_c2p0"
 _RVV = f"{_RV64}_v1p0_zfh1p0_zba1p0_zbb1p0_zbs1p0"
 
@@ -30,6 +31,10 @@ class Instruction(NamedTuple):
     text: str
     known: bool
     target: int | None  # of a branch within the code
+
+    @property
+    def falls_through(self) -> bool:
+        return not _NO_WAY_ON.match(self.text)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def attribute(a: Pool, b: Pool, judged: Judgement) -> Attribution | None:
         kernels = moves_between(
             {k: v * before for k, v in ours.items()}, {k: v * after for k, v in theirs.items()}, least
         )
-    swaps = _swaps(kernels, operators, before, after)
+    swaps = _swaps(kernels, operators, before, after, _owners(a) | _owners(b))
     return Attribution(judged, operators, kernels, swaps) if operators or kernels else None
 
 
@@ -93,9 +93,8 @@ def kernel_shares(record: Record, metric: str = TIME) -> _Amounts:
     samples: Counter[str] = Counter()
     for kernel in evidence(record):
         if kernel.kind != symbols.SPIN or metric != TIME:
-            samples[f"{UNNAMED} in {kernel.library}" if kernel.symbol == UNNAMED else kernel.symbol] += (
-                kernel.samples
-            )
+            # An offset is no name to compare by: it changes with each build, and a JIT's with each run.
+            samples[kernel.symbol if kernel.named else f"{UNNAMED} in {kernel.library}"] += kernel.samples
     return {name: count / samples.total() for name, count in samples.items()}
 
 
@@ -131,7 +130,14 @@ def moves_between(ours: _Amounts, theirs: _Amounts, least: float) -> list[Move]:
     return sorted((move for move in moves if abs(move.amount) >= least), key=lambda move: -abs(move.amount))
 
 
-def _swaps(kernels: Sequence[Move], operators: Sequence[Move], before: float, after: float) -> list[Swap]:
+def _owners(pool: Pool) -> dict[str, str]:
+    """For each kernel, the operator that nearly all of its samples fell in."""
+    return {k.symbol: k.operator for record in pool.measured for k in evidence(record) if k.operator}
+
+
+def _swaps(
+    kernels: Sequence[Move], operators: Sequence[Move], before: float, after: float, owners: Mapping[str, str]
+) -> list[Swap]:
     """Two kernels do one job if their names start alike, or if only one vanished and only one appeared."""
     named = [move for move in kernels if not move.name.startswith(UNNAMED)]
     gone = [move for move in named if move.b is None and (move.a or 0) >= _LEAST_SWAP * before]
@@ -142,7 +148,9 @@ def _swaps(kernels: Sequence[Move], operators: Sequence[Move], before: float, af
         heir = max(new, key=likeness.__getitem__, default=None)
         if heir and (alone or likeness[heir] >= 8):
             new.remove(heir)
-            swaps.append(Swap(old, heir, _holder(old.amount + heir.amount, operators)))
+            amount, owner = old.amount + heir.amount, owners.get(old.name)
+            sampled = [move for move in operators if move.name == owner == owners.get(heir.name)]
+            swaps.append(Swap(old, heir, _holder(amount, sampled or operators)))
     return swaps
 
 

@@ -33,7 +33,9 @@ with countdown() as loop:
 def measured(booted, line):
     done = booted.run(f"python3 -m perfkit {line}")
     assert done.returncode == 0, done.stderr
-    return read_record(max((booted.folder / "reports").glob("*-*.json"), key=lambda path: path.stat().st_mtime))
+    return read_record(
+        max((booted.folder / "reports").glob("*-*.json"), key=lambda path: path.stat().st_mtime)
+    )
 
 
 def profiled(booted, workload):

@@ -108,9 +108,9 @@ def test_a_debug_file_gives_names_only_to_its_own_build(tmp_path, flags):
     assert names_in(tmp_path / "stripped.so")[1] == ("", 64)
 
 
-def report_of(vector, offsets=(4, 8)):
+def report_of(vector, offsets=(4, 8), third="1305f5ff"):
     # vsetvli | a load: vle32.v in RVV 1.0 | addi | bnez, back to the load | ret
-    code = "d772050d" + "07e40502" + "1305f5ff" + "e31c05fe" + "8280"
+    code = "d772050d" + "07e40502" + third + "e31c05fe" + "8280"
     excerpt = {"symbol": 0, "address": 0x1000, "code": code, "offsets": list(offsets), "samples": [30, 20]}
     symbol = {"library": "libmine.so", "name": "<mine>", "samples": 50, "decoded": 50, "vector": 30}
     kernels = Extra({"steps": 1, "seconds": 1, "symbols": [symbol], "excerpts": [excerpt]})
@@ -129,6 +129,11 @@ def test_a_loop_is_listed_with_its_samples_on_another_machine():
     assert "&lt;mine&gt;: a loop of 3 instructions, with 50 of its 50 samples" in page
     assert "30 1004 vle32.v" in page and "1004</pre>" in page
     assert "vsetvli" not in page and "<mine>" not in page
+
+
+@needs_listing
+def test_a_branch_back_to_a_return_is_no_loop():
+    assert "no hot loop" in report_of("RVV", third="67800000")
 
 
 def test_draft_vectors_are_never_listed_as_rvv_1_0():

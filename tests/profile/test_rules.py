@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from records import make_record
 
+from perfkit.analysis.attribution import kernel_shares
 from perfkit.analysis.findings import findings_of
 from perfkit.analysis.roofline import roofline_of
 from perfkit.record.machine import Machine, Software, Torch
@@ -196,6 +197,12 @@ def test_a_core_with_draft_vectors_gets_no_advice_that_needs_rvv_1_0(symbol):
 @pytest.mark.parametrize(("vector", "expected"), [(0, ["scalar-kernel"]), (0.6, [])])
 def test_the_instructions_decide_what_is_scalar_and_not_the_name(symbol, vector, expected):
     assert codes_of(run(kernels=sampled({symbol: 99}, vector), machine={"vector": "RVV"})) == expected
+
+
+def test_profiles_are_not_compared_by_offsets():
+    kernels = sampled({("[JIT]", ""): 60, TUNED: 40})
+    kernels["symbols"][0]["offset"] = 0x7F00
+    assert kernel_shares(run(kernels=kernels)) == {"(no symbol) in [JIT]": 0.6, TUNED[1]: 0.4}
 
 
 def test_a_slow_blas_is_held_against_the_independent_roof():

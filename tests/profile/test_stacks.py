@@ -90,6 +90,16 @@ def test_folded_stacks_need_a_profile(perfkit):
     assert done.returncode == 2 and "perfkit profile" in done.stderr and "Traceback" not in done.stderr
 
 
+def test_a_boards_profile_says_what_is_still_scalar():
+    path = Path(__file__).parents[1] / "released/later/stacks/profile.json"
+    assert api.load(path).stacks.samples.sum() == 1034
+    ranked = candidates(read_record(path))
+    assert [(each.operator, each.kernel.symbol, each.is_scalar) for each in (ranked[0], ranked[-1])] == [
+        ("aten::gelu", "erff", True),
+        ("aten::addmm", "sgemm_kernel_RISCV64_ZVL256B", False),
+    ]
+
+
 def test_a_released_profile_has_stacks_without_operators():
     stacks = api.load(Path(__file__).parents[1] / "released/1/profile.json").stacks
     assert stacks.share.sum() == pytest.approx(1)

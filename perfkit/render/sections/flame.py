@@ -31,7 +31,8 @@ def sections(record: Record) -> Iterator[Section]:
     if not (found and leaves and (found.recorded.stacks or any(leaf.decoded for leaf in leaves))):
         return
     total, recorded = sum(leaf.samples for leaf in leaves), found.recorded
-    boxes = list(_boxes([(("all", *_names(leaf)), leaf) for leaf in leaves], 0, 0, total))
+    repeated = {match for leaf in leaves for match in re.findall(r"([^.]+)\.\d+\.", leaf.module)}
+    boxes = list(_boxes([(("all", *_names(leaf, repeated)), leaf) for leaf in leaves], 0, 0, total))
     words = f"Width is the CPU time of all threads, from {counted(total, 'sample')}."
     if any(leaf.operator not in ("", SPINNING) for leaf in leaves):
         between = sum(leaf.samples for leaf in leaves if leaf.operator == BETWEEN)
@@ -48,9 +49,10 @@ def sections(record: Record) -> Iterator[Section]:
     )
 
 
-def _names(leaf: Leaf) -> tuple[str, ...]:
+def _names(leaf: Leaf, repeated: set[str]) -> tuple[str, ...]:
     """Repeated layers are drawn as one, or each would be too thin to read."""
-    path = re.sub(r"\.\d+(?=\.)", "*", leaf.module).split(".", _MOST_MODULE_LEVELS - 1)
+    starred = re.sub(r"([^.]+)\.\d+(?![^.])", lambda m: f"{m[1]}*" if m[1] in repeated else m[0], leaf.module)
+    path = starred.split(".", _MOST_MODULE_LEVELS - 1)
     modules = [name.replace("*", ".*") for name in path if name]
     return *modules, leaf.operator or leaf.kernel.library, leaf.kernel.symbol
 

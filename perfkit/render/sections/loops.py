@@ -83,7 +83,7 @@ def _hottest(listing: Sequence[Instruction], hits: dict[int, int]) -> tuple[list
     loops = {
         (each.target, each.address): sum(n for at, n in hits.items() if each.target <= at <= each.address)
         for each in listing
-        if each.target is not None and each.target <= each.address
+        if each.target is not None and each.target <= each.address and _comes_round(listing, each)
     }
     fullest = max(loops.values(), default=0)
     if 4 * fullest >= sum(hits.values()) > 0:
@@ -92,3 +92,16 @@ def _hottest(listing: Sequence[Instruction], hits: dict[int, int]) -> tuple[list
     else:
         first, last, what = min(hits), max(hits), "no hot loop, but a stretch"
     return [each for each in listing if first <= each.address <= last], what
+
+
+def _comes_round(listing: Sequence[Instruction], branch: Instruction) -> bool:
+    """A branch backwards may only lead to the function's end, which a compiler can put anywhere."""
+    reached, flows = {branch.target}, False
+    for each in listing:
+        flows = flows or each.address in reached
+        if each.address == branch.address:
+            break
+        if flows:
+            reached.add(each.target)
+            flows = each.falls_through
+    return flows
