@@ -26,6 +26,8 @@ def setting_words(record: Record) -> list[str]:
     words = [case.test, case.device] if case.kind == "model" else []
     if case.kind == "model" and case.batch_size:
         words.append(f"batch {case.batch_size}")
+    if case.new_tokens:
+        words.append(counted(case.new_tokens, "new token"))
     if threads:
         words.append(counted(threads, "thread"))
     if case.kind in ("model", "operator"):

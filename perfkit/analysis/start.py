@@ -1,6 +1,7 @@
 """The time to first batch, in parts that add up to it."""
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ _NAMES: dict[Kind, str] = {
 }
 # A warm start reads a few pages too, such as those of the workload's own file.
 _COLD_BYTES, _COLD_FAULTS = 8 << 20, 100
+_LEAST_COMPILING_S = 0.005  # less than this was only finding that the mode is eager
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def start_parts(record: Record) -> list[StartPart]:
         "step": step_s,
         "other": left["import"],
     }
+    if seconds.get(("compiling", ""), math.inf) < _LEAST_COMPILING_S:
+        rest["build"] += seconds.pop(("compiling", ""))
     parts = [StartPart(kind, value, package) for (kind, package), value in seconds.items()]
     parts += [StartPart(kind, value) for kind, value in rest.items()]
     return sorted((part for part in parts if part.seconds > 0), key=lambda part: -part.seconds)

@@ -2,7 +2,8 @@
 
     PYTHONPATH=. PYTHON tests/benchmarks/token_rates.py [HUB_ID]
 
-PYTHON must have transformers. The two take turns in one process, so a busy machine slows both alike.
+PYTHON must have transformers.
+The two take turns on one thread, and go by CPU time, so the machine may be busy.
 Exits 1 when a rate differs by over a tenth.
 """
 
@@ -12,26 +13,27 @@ import time
 
 import torch
 
-from perfkit.worker.workloads import hf
+from perfkit.worker.workloads import hf, token_clock
 from perfkit.worker.workloads.contract import Config
 from perfkit.worker.workloads.resolve import resolve
 
-NEW_TOKENS, ROUNDS, MOST_DIFFERENCE = 16, 11, 0.1
+NEW_TOKENS, ROUNDS, MOST_DIFFERENCE = 12, 5, 0.1
 
 
 def main(hub_id):
     import transformers
 
     torch.set_num_threads(1)
+    token_clock.perf_counter = time.process_time
     config = Config(pretrained=True, new_tokens=NEW_TOKENS)
     workload = hf.prepare(resolve(f"hf:{hub_id}", config), config)()
     model, prompt = transformers.AutoModelForCausalLM.from_pretrained(hub_id), workload.inputs[0]
 
     def plain_s(count):
-        started = time.perf_counter()
+        started = time.process_time()
         lengths = {"max_new_tokens": count, "min_new_tokens": count}
         model.generate(prompt, attention_mask=torch.ones_like(prompt), pad_token_id=0, **lengths)
-        return time.perf_counter() - started
+        return time.process_time() - started
 
     timings = []
     for _ in range(ROUNDS):

@@ -99,6 +99,9 @@ def test_the_clock_accounts_for_every_moment(monkeypatch, tmp_path):
     assert sum(seconds.values()) + clock.cost_s == next(ticks) - 1
 
 
+ONE_MODULE = {"lib": {"tables": 2_900_000}}
+
+
 def with_imports(*spans, **fields):
     spans = [{"phase": "import", "package": p, "activity": a, "seconds": s} for p, a, s in spans]
     record = make_record(extras={"imports": Extra({"spans": spans, **fields})})
@@ -117,7 +120,9 @@ def with_imports(*spans, **fields):
             "warning",
             "compileall '/opt/my torch'",
         ),
-        (with_imports(("lib", "", 3), microseconds={"lib": {"tables": 2_900_000}}), "warning", "lib.tables"),
+        (with_imports(("lib", "", 3), microseconds=ONE_MODULE, script="m"), "note", "lib.tables"),
+        (with_imports(("lib", "", 3), microseconds=ONE_MODULE), None, ""),  # a named model needs its library
+        (with_imports(("lib", "", 0.3), own_packages=["lib"]), "warning", "Importing lib"),
         (with_imports(("torch", "", 1)), None, ""),
     ],
 )

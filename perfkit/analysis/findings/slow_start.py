@@ -31,11 +31,11 @@ def find(record: Record) -> Iterator[Finding]:
         _unsaved(imports, cost(p.seconds)) for p in heavy if p.kind == "bytecode" and imports.unsaved_sources
     ]
     found += [
-        _one_module(imports, part, cost(part.seconds))
+        _one_package(imports, part, cost(part.seconds))
         for part in parts
         if part.package not in ("", *_UNAVOIDABLE)
         and part.seconds >= _LEAST_S
-        and (part.package in imports.own_packages or (part in heavy and _has_one_cause(imports, part)))
+        and (part.package in imports.own_packages or (part in heavy and _may_be_avoided(imports, part)))
     ]
     importing = [part for part in parts if part.kind in _IMPORTING]
     importing_s = sum(part.seconds for part in importing)
@@ -64,18 +64,19 @@ def _heaviest(imports: Imports, package: str) -> tuple[str, float]:
     return next((item for item in modules if item[0].partition(".")[0] == package), (package, 0))
 
 
-def _has_one_cause(imports: Imports, part: StartPart) -> bool:
-    return _heaviest(imports, part.package)[1] >= _DOMINANT_SHARE * part.seconds
+def _may_be_avoided(imports: Imports, part: StartPart) -> bool:
+    """A library with one slow module, which the user's own file chose to import."""
+    return bool(imports.script) and _heaviest(imports, part.package)[1] >= _DOMINANT_SHARE * part.seconds
 
 
-def _one_module(imports: Imports, part: StartPart, cost: str) -> Finding:
+def _one_package(imports: Imports, part: StartPart, cost: str) -> Finding:
     module, seconds = _heaviest(imports, part.package)
     seen = f"Importing {part.package} takes {cost}."
     if module != part.package:
         seen += f" {module} alone takes {duration(seconds)}."
+    if part.package not in imports.own_packages:
+        return Finding("slow-import", "note", seen, "If no step needs that library, do not import it.")
     advice = "Look at what that module does at its top level, and put off what the first step does not need."
-    if part.package != imports.script:
-        advice += " If no step uses the module, do not import it."
     return Finding("slow-import", "warning", seen, advice)
 
 

@@ -10,6 +10,7 @@ from perfkit.record.start import Memory
 from perfkit.render.document import Block, Cell, Chart, Line, Paragraph, Section, Table
 
 ORDER = 36
+_LEAST_SHARE = 0.0005  # for a row of its own
 _LEAST_UNTOUCHED_SHARE = 0.05
 
 
@@ -17,6 +18,8 @@ def sections(record: Record) -> Iterator[Section]:
     recorded, peak = MEMORY.of(record), peak_of(record)
     if recorded is None or peak is None:
         return
+    small = [part for part in peak.parts if part.bytes < _LEAST_SHARE * peak.bytes]
+    small = small if len(small) > 1 else []
     rows: list[list[str | Cell]] = [
         [
             part.kind,
@@ -26,7 +29,11 @@ def sections(record: Record) -> Iterator[Section]:
             memory(part.file_bytes) if part.file_bytes else MISSING,
         ]
         for part in peak.parts
+        if part not in small
     ]
+    if small:
+        rest = sum(part.bytes for part in small)
+        rows.append(["", f"{len(small)} smaller parts", memory(rest), percent(rest / peak.bytes), ""])
     blocks: list[Block] = [
         Table(["Kind", "Part", "Size", "Share", "File-backed"], rows, "llrrr", brief_rows=8),
         Paragraph(_summary(record, recorded, peak), "muted"),
@@ -61,14 +68,14 @@ def _chart(recorded: Memory) -> Iterator[Chart]:
         return
     held = sum(part.bytes for part in recorded.held)
     unit, unit_s = ("seconds", 1.0) if levels[-1][0] >= 2 else ("milliseconds", 1e-3)
-    levels_mib = [(seconds / unit_s, (held + size) / 2**20) for seconds, size in levels]
+    levels_mib = [(seconds / unit_s, size / 2**20) for seconds, size in levels]
     # A level holds until the next allocation, so the line is made of steps.
     points = [levels_mib[0]]
     for time, size in levels_mib[1:]:
         points += [(time, points[-1][1]), (time, size)]
     lines = [
-        Line("all tensors", points),
+        Line("allocated", points),
         Line(f"peak: {_place(recorded)}", [(recorded.peak_s / unit_s, max(y for _, y in points))], "dots"),
-        Line("held between steps", [(0, held / 2**20), (levels_mib[-1][0], held / 2**20)]),
     ]
-    yield Chart("Tensor memory over one step", f"{unit}, under the profiler", "MiB", lines)
+    label = f"MiB, above the {memory(held)} that tensors hold throughout"
+    yield Chart("Memory over one step", f"{unit}, under the profiler", label, lines)
