@@ -132,6 +132,18 @@ def test_the_finding_names_what_dominates(record, severity, words):
     assert all(words in finding.message for finding in found)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("metric", "row"),
+    [("ttfb", "importing sluggish none"), ("peak-memory", "libraries: Python and its modules")],
+)
+def test_ab_shows_the_part_that_changed(perfkit, model, tmp_path, metric, row):
+    model("table = b'x' * (64 << 20)\n" + SLOW_MODULE.replace("0.7", "0.3"), "sluggish.py")
+    script = model("import os\nif 'SLOW' in os.environ: import sluggish\ndef build(config): return lambda: 1")
+    done = perfkit("ab", script, "--b", "--env SLOW=1", "--metric", metric, "-r", 1, *QUICK)
+    assert row in " ".join(done.stdout.split()), done.stdout + done.stderr
+
+
 def test_a_later_record_of_a_profile_opens_whole():
     path = Path(__file__).parents[1] / "released/later/start/profile.json"
     stored = json.loads(path.read_text())["extras"]["imports"]["data"]["microseconds"]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from perfkit.analysis.evidence import INSTRUCTIONS, is_count
+from perfkit.analysis.evidence import INSTRUCTIONS, PEAK_MEMORY, TTFB, is_count, usual_name
 from perfkit.analysis.gates import parse_gates
 from perfkit.measure.cases import Workload
 from perfkit.measure.operators.plan import (
@@ -16,7 +16,7 @@ from perfkit.measure.operators.plan import (
     select,
 )
 from perfkit.measure.plan import Plan
-from perfkit.record.extras import KERNELS, OPERATORS
+from perfkit.record.extras import IMPORTS, KERNELS, MEMORY, OPERATORS
 from perfkit.settings.commands import AbSettings, StatSettings, VerdictSettings
 from perfkit.settings.table import canonical
 from perfkit.settings.words import values_in
@@ -27,12 +27,14 @@ from perfkit.worker.workloads.operators.catalog import builtin_tests
 
 # These belong to the whole command.
 _NOT_FOR_A_SIDE = ("out", "format", "verbose", "detach", "stop", "repeat")
+_EXPLAINED_BY = {TTFB: IMPORTS.name, PEAK_MEMORY: MEMORY.name}
 
 
 @dataclass(frozen=True)
 class Side:
     name: str
     settings: StatSettings
+    explaining: tuple[str, ...] = ()  # the extras that take apart a metric which is judged
 
     def plan(self, workload: Workload) -> Plan:
         """One more process of each of the workload's cases, with nothing but the timing."""
@@ -54,6 +56,7 @@ class Side:
         if plan.cases[0].kind == "command" or self.settings.no_operators:
             return plan
         extras = plan.method.extras | {KERNELS.name: {}, OPERATORS.name: {"detail": True}}
+        extras |= {name: {} for name in self.explaining}
         return dataclasses.replace(plan, method=dataclasses.replace(plan.method, extras=extras))
 
 
@@ -80,6 +83,7 @@ def side_of(name: str, given: str | Mapping[str, object] | None, both: VerdictSe
         for metric in metrics
         if is_count(metric) and metric not in (INSTRUCTIONS, "cycles", "page-faults")
     ]
-    return Side(
-        name, settings.replace(events=("default", *unusual)) if unusual and not settings.events else settings
-    )
+    if unusual and not settings.events:
+        settings = settings.replace(events=("default", *unusual))
+    judged = set(map(usual_name, metrics))
+    return Side(name, settings, tuple(extra for metric, extra in _EXPLAINED_BY.items() if metric in judged))
