@@ -88,3 +88,8 @@ def test_a_sweep_under_a_new_revision_is_new_work(perfkit, model, tmp_path):
         True,
     ]
     assert list(api.load(tmp_path / "reports").summary.revision) == ["n9", "n10"]
+
+
+def test_a_stored_record_keeps_its_revision():
+    stored = Path(__file__).parents[1] / "released/later/history/revision.json"
+    assert list(api.load(stored).summary.revision) == ["n9"]
