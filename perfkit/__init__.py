@@ -1,11 +1,12 @@
 """perfkit measures PyTorch models under Linux perf. These names are its whole public API."""
 
-from typing import TYPE_CHECKING, Any
-
 from perfkit._version import VERSION as __version__
 from perfkit.errors import PerfkitError
 
+TYPE_CHECKING = False  # importing `typing` would double the time of `--version`
 if TYPE_CHECKING:
+    from typing import Any
+
     from perfkit._api import (
         Runs,
         ab,
@@ -41,7 +42,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Loaded on first use: on a board the measuring core runs alone, without the libraries."""
     if name not in __all__:
         raise AttributeError(f"module 'perfkit' has no attribute {name!r}")

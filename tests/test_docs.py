@@ -12,7 +12,8 @@ import pytest
 import typer.main
 from running import needs_perf
 
-from perfkit.cli.main import COMMANDS, build_app, respelled
+from perfkit.cli.app import build_app, respelled
+from perfkit.cli.index import COMMANDS
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]

@@ -3,7 +3,7 @@
 import dataclasses
 
 from perfkit.analysis.metrics import threads_of
-from perfkit.analysis.units import counted
+from perfkit.analysis.units import counted, with_commas
 from perfkit.record.run import Record
 
 
@@ -49,5 +49,7 @@ def _text(value: object) -> str:
 def subtitle_of(record: Record) -> str:
     torch = record.software.torch
     when = record.started[:16].replace("T", " ") + (" UTC" if record.started.endswith("+00:00") else "")
-    where = [record.machine.host, f"torch {torch.version}" if torch else "", when]
+    machine = record.machine
+    cpu = machine.core.name if machine.core else machine.cpu
+    where = [machine.host, with_commas(cpu, machine.arch), f"torch {torch.version}" if torch else "", when]
     return "\n".join(filter(None, (" · ".join(setting_words(record)), " · ".join(filter(None, where)))))

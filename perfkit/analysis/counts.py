@@ -55,6 +55,19 @@ def totals(record: Record, phase_name: str) -> dict[str, Total]:
     return {event: _merge(seen[event]) for event in sorted(seen, key=lambda e: order.get(e, len(order)))}
 
 
+def whole_totals(record: Record, phase_name: str) -> dict[str, Total]:
+    """Those that cover all of the phase. A count from one pass of several does not."""
+    passes = (
+        [set(map(_base, members)) for members in record.counting.passes] if phase_name == "steady" else []
+    )
+    found = totals(record, phase_name)
+    return {event: total for event, total in found.items() if all(_base(event) in each for each in passes)}
+
+
+def _base(event: str) -> str:
+    return split_name(event).base
+
+
 def total_of(record: Record, phase_name: str, event: str) -> Total | None:
     """Under whichever spelling it was asked for. A bare name also finds one with a modifier or a PMU."""
     found, wanted = totals(record, phase_name), split_name(event)

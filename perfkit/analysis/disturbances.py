@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from perfkit.analysis.findings import sensors, steadiness
 from perfkit.record.run import Record
 
-_WORDS = {
+DISTURBANCES = {
     "noisy-machine": "a noisy machine",
     "swapping": "swapping",
     "throttling": "throttling",
@@ -17,4 +17,4 @@ def disturbances_of(records: Iterable[Record]) -> list[str]:
     codes = {
         found.code for record in records for rule in (sensors, steadiness) for found in rule.find(record)
     }
-    return [words for code, words in _WORDS.items() if code in codes]
+    return [words for code, words in DISTURBANCES.items() if code in codes]

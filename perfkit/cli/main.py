@@ -1,108 +1,22 @@
-"""The `perfkit` command: it finds the subcommand, and turns errors into exit statuses."""
+"""The `perfkit` command. It answers `--version` and `--help` before anything slow is imported."""
 
-import importlib
-import signal
+import os
 import sys
-from collections.abc import Sequence
-from typing import Annotated, Any
-
-import typer
-import typer.core
 
 from perfkit._version import VERSION
-from perfkit.cli.console import open_closed_streams, say, showing_warnings
-from perfkit.errors import PerfkitError
-from perfkit.tasks.result import Status
-
-COMMANDS = (
-    "stat",
-    "profile",
-    "report",
-    "compare",
-    "ab",
-    "history",
-    "bisect",
-    "sweep",
-    "ops",
-    "check",
-    "load",
-    "export",
-    "doctor",
-    "emulator",
-    "list",
-)
+from perfkit.cli.index import top_help
 
 
-class _GroupedHelp(typer.core.TyperCommand):
-    """Plain help under the options' own headings. typer's boxed help leaves no room at 80 columns."""
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups: dict[str, list[tuple[str, str]]] = {}
-        for parameter in self.get_params(ctx):
-            if parameter.param_type_name == "option" and (row := parameter.get_help_record(ctx)):
-                groups.setdefault(getattr(parameter, "rich_help_panel", None) or "Options", []).append(row)
-        for title, rows in groups.items():
-            with formatter.section(title):
-                formatter.write_dl(rows)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"perfkit {VERSION}")
-        raise typer.Exit
-
-
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Measure PyTorch models under Linux perf, and say where the time goes.
-
-    Example: perfkit stat BERT_pytorch -d cpu
-    """
-
-
-def build_app(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback()(_top)
-    for name in arguments[:1] if arguments[:1] and arguments[0] in COMMANDS else COMMANDS:
-        command = importlib.import_module(f"perfkit.cli.commands.{name}").command
-        app.command(name, cls=_GroupedHelp, short_help=command.__doc__.partition("\n")[0])(command)
-    return app
-
-
-def respelled(arguments: list[str]) -> list[str]:
-    """A command whose flags the parser cannot express may rewrite them first."""
-    if not arguments or arguments[0] not in COMMANDS:
-        return arguments
-    module = importlib.import_module(f"perfkit.cli.commands.{arguments[0]}")
-    return [arguments[0], *getattr(module, "respell", list)(arguments[1:])]
-
-
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: "list[str] | tuple[str, ...] | None" = None) -> int:
     """Runs one command line, which is the process's own by default, and returns its exit status."""
-    open_closed_streams()
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, lambda *_: None)  # a dropped terminal must not cost the report
-    try:
-        arguments = respelled(list(sys.argv[1:] if argv is None else argv))
-        with showing_warnings():
-            build_app(arguments)(arguments, prog_name="perfkit", obj=arguments)
-    except SystemExit as end:
-        return int(end.code or 0)
-    except PerfkitError as error:
-        say(f"perfkit: {error}")
-        return Status.BAD_INPUT
-    except OSError as error:
-        # The machine's own limits: no space, no memory, too many files, a folder that has gone.
-        say(f"perfkit: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
-        return Status.BAD_INPUT
-    except KeyboardInterrupt:
-        return Status.INTERRUPTED
-    return Status.OK
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments in (["--version"], ["--help"], ["-h"]):
+        try:
+            print(f"perfkit {VERSION}\n" if arguments == ["--version"] else top_help(), end="", flush=True)
+        except OSError:  # a closed pipe or a full disk. Python would complain again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        return 0
+    from perfkit.cli.app import run
+
+    return run(arguments)

@@ -10,10 +10,12 @@ import typer
 from perfkit.cli.console import show_programs
 from perfkit.cli.results import run_task
 from perfkit.settings.kinds import Setting
-from perfkit.settings.table import Settings
+from perfkit.settings.table import CASE, Settings
 from perfkit.tasks.result import Result
 
 _SUPPLIED = ("settings", "axes", "observer", "arguments")
+# Where a command has a model's many options, its help shows these first.
+_COMMON = ("device", "batch_size", "threads", "python", "repeat", "out", "format", "host")
 
 
 def takes(table: type[Settings]) -> Callable[[Callable[..., Result]], Callable[..., None]]:
@@ -52,7 +54,7 @@ def takes(table: type[Settings]) -> Callable[[Callable[..., Result]], Callable[.
         parameters = [
             inspect.Parameter("context", keyword, annotation=typer.Context),
             *(own.replace(kind=keyword) for own in asked.values() if own.name not in _SUPPLIED),
-            *(_parameter(row, table.HELP.get(row.name, row.help), row.name in axes) for row in rows),
+            *(_parameter(row, table, row.name in axes) for row in rows),
         ]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -61,16 +63,16 @@ def takes(table: type[Settings]) -> Callable[[Callable[..., Result]], Callable[.
     return decorate
 
 
-def _parameter(row: Setting[Any], text: str, is_axis: bool) -> inspect.Parameter:
+def _parameter(row: Setting[Any], table: type[Settings], is_axis: bool) -> inspect.Parameter:
+    text = table.HELP.get(row.name, row.help)
+    heading = "Common options" if row.name in _COMMON and CASE in table.GROUPS else row.group.title
     kind: Any = row.typed_as
     metavar = row.metavar
     if is_axis and row.axis_help:
         kind, text = list[str], row.axis_help
     elif is_axis and kind in (int, str):
         kind, metavar = list[str], f"{metavar},..."
-    option = typer.Option(
-        *row.flags, help=text, metavar=metavar, rich_help_panel=row.group.title, show_default=False
-    )
+    option = typer.Option(*row.flags, help=text, metavar=metavar, rich_help_panel=heading, show_default=False)
     return inspect.Parameter(
         row.name,
         inspect.Parameter.KEYWORD_ONLY,

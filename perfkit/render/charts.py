@@ -9,12 +9,14 @@ from perfkit.render.document import Chart, Tone
 
 # Positions are in percent of the plot. Labels are HTML, so they stay legible at any width.
 _MOST_POINTS = 300
+_STYLES = 8  # in report.css
 _NAME_LETTERS = 36  # that fit under a chart on a phone
 
 
 @dataclass(frozen=True)
 class Stroke:
     name: str
+    series: int  # picks its colour, and its dashes or the shape of its dots
     line: str  # SVG path data
     dots: str
 
@@ -40,15 +42,14 @@ def lay_out(chart: Chart) -> Layout | None:
         return None
     x_axis = _NamedAxis(chart.x_names) if chart.x_names else _Axis([x for x, _ in points], chart.log_x)
     y_axis = _Axis([y for _, y in points], chart.log_y, chart.from_zero)
-    strokes = []
+    strokes: list[Stroke] = []
     for line, kept in lines:
         places = [f"{x_axis.place(x):.4g} {100 - y_axis.place(y):.4g}" for x, y in kept]
         joined = "M" + "L".join(places) if line.style != "dots" and len(places) > 1 else ""
         dotted = line.style == "dots" or len(places) == 1 or (line.style == "both" and len(places) < 60)
         if places:
-            strokes.append(
-                Stroke(line.name, joined, "".join(f"M{place}h0" for place in places) if dotted else "")
-            )
+            dots = "".join(f"M{place}h0" for place in places) if dotted else ""
+            strokes.append(Stroke(line.name, len(strokes) % _STYLES, joined, dots))
     marks = [(x_axis.place(mark.x), mark.tone) for mark in chart.marks]
     return Layout(x_axis.ticks(), y_axis.ticks(), strokes, marks)
 

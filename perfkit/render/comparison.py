@@ -8,7 +8,7 @@ from perfkit.analysis.comparison import Comparison, Pair, row_of
 from perfkit.analysis.differences import differences
 from perfkit.analysis.emulation import NOT_THE_HARDWARES
 from perfkit.analysis.traits import label, varying
-from perfkit.analysis.units import MISSING, counted
+from perfkit.analysis.units import MISSING, counted, listed
 from perfkit.render.amounts import TONES, interval_text, noun, ratio_text, verdict_word
 from perfkit.render.document import Block, Cell, Document, Findings, Paragraph, Section, Table
 from perfkit.render.explanation import explanation_sections
@@ -36,9 +36,18 @@ def comparison_document(
     warning = [Section("", [Paragraph(NOT_THE_HARDWARES)])] if any(pair.emulated for pair in pairs) else []
     return Document(
         pairs[0].title if len(pairs) == 1 else counted(len(pairs), "comparison"),
-        f"A is {a_name}; B is {b_name}",
+        f"A is {a_name}; B is {b_name}\n{_where(pairs)}".strip(),
         [*warning, *sections, *_left_out(comparison)],
         rows=[row_of(pair) for pair in pairs],
+        lead=len(warning) + 1,
+    )
+
+
+def _where(pairs: Sequence[Pair]) -> str:
+    hosts = dict.fromkeys(pool.record.machine.host for pair in pairs for pool in (pair.a, pair.b))
+    names = [host for host in hosts if host]
+    return (
+        f"Measured on {listed(names) if len(names) <= 3 else counted(len(names), 'machine')}" if names else ""
     )
 
 

@@ -30,7 +30,7 @@ def doctor_document(record: Record) -> Document:
     sections.append(Section("Findings", [Findings(findings) if findings else Paragraph("None.", "good")]))
     sections.append(Section("Details", _details(record), brief=False))
     title = f"perfkit doctor: {record.machine.host}" if record.machine.host else "perfkit doctor"
-    return Document(title, "", sections, [record], _rows(facts, states, findings))
+    return Document(title, "", sections, [record], _rows(facts, states, findings), lead=len(sections))
 
 
 def _machine(record: Record) -> Pairs:

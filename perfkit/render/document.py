@@ -37,6 +37,7 @@ class Headline:
 @dataclass(frozen=True)
 class Findings:
     findings: Sequence[Finding]
+    folded: bool = False  # HTML shows the first thing to fix, and folds the rest away
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,30 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float  # not negative
+    text: str  # the value, with its unit
+    muted: bool = False
+
+
+@dataclass(frozen=True)
+class BarGroup:
+    """Bars on one scale, which starts at zero."""
+
+    title: str
+    bars: Sequence[Bar]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """HTML only. The groups stand side by side where there is room."""
+
+    groups: Sequence[BarGroup]
+
+
+@dataclass(frozen=True)
 class Box:
     label: str
     detail: str
@@ -112,7 +137,7 @@ class Flame:
     legend: Sequence[tuple[str, str]]  # each tone, and what it means
 
 
-Block = Flame | Headline | Findings | Table | Facts | Paragraph | Code | Chart
+Block = Flame | Headline | Findings | Table | Facts | Paragraph | Code | Chart | Bars
 
 
 @dataclass(frozen=True)
@@ -132,3 +157,4 @@ class Document:
     sections: Sequence[Section]
     records: Sequence[Record] = ()  # embedded in HTML; and what JSON, CSV and observer lines give
     rows: Sequence[dict[str, Any]] | None = None  # when set, JSON, JSON Lines and CSV give these instead
+    lead: int = 1  # so many sections make the first screen. In HTML the contents follow them

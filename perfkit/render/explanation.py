@@ -13,13 +13,16 @@ _BRIEF_ROWS = 8
 _MOST_ROWS = 30
 
 
+def swap_blocks(pair: Pair) -> list[Block]:
+    """A sentence for each kernel that took the place of another."""
+    found = _attribution(pair)
+    return [Paragraph(swap_sentence(swap, found)) for swap in found.swaps] if found else []
+
+
 def explanation_sections(pair: Pair) -> Iterator[Section]:
-    """By the leading metric or, where the runs hold no profile of that, by time."""
-    found = attribute(pair.a, pair.b, pair.lead) or attribute(pair.a, pair.b, pair.judged(TIME))
+    found = _attribution(pair)
     if found is None:
         return
-    if found.swaps:
-        yield Section("What changed", [Paragraph(swap_sentence(swap, found)) for swap in found.swaps])
     if found.operators:
         note = "Operators are measured in one process of a run, so take small moves for noise."
         yield Section(
@@ -28,6 +31,11 @@ def explanation_sections(pair: Pair) -> Iterator[Section]:
     if found.kernels:
         note = "A kernel's part is estimated from its share of the timer's samples."
         yield Section(f"Kernels, by {noun(found.judged)}", _blocks("Kernel", found.kernels, found, note))
+
+
+def _attribution(pair: Pair) -> Attribution | None:
+    """By the leading metric or, where the runs hold no profile of that, by time."""
+    return attribute(pair.a, pair.b, pair.lead) or attribute(pair.a, pair.b, pair.judged(TIME))
 
 
 def swap_sentence(swap: Swap, found: Attribution) -> str:

@@ -28,7 +28,7 @@ from perfkit.render.document import (
     Table,
     Tone,
 )
-from perfkit.render.explanation import explanation_sections
+from perfkit.render.explanation import explanation_sections, swap_blocks
 
 _TONES: dict[str, Tone] = {"worse": "bad", "better": "good", "": "muted"}
 _MOST_EXPLAINED = 10  # of a case's latest steps
@@ -169,6 +169,7 @@ def _explained(series: Series, step: Change) -> Section:
     spans = [_span([point.revision for point in side]) for side in (before, after)]
     blocks: list[Block] = [Paragraph(f"A is {spans[0]}, and B is {spans[1]}. {pair.outputs.sentence}")]
     explanation = list(explanation_sections(pair))
+    blocks += swap_blocks(pair)
     blocks += (block for section in explanation for block in section.blocks)
     if not explanation:
         advice = "`perfkit sweep` records a model's operators, and `perfkit profile` also its kernels."

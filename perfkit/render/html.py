@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,15 +10,19 @@ import jinja2
 from markupsafe import Markup, escape
 
 from perfkit._version import VERSION
+from perfkit.analysis.findings import Finding
+from perfkit.analysis.units import counted, listed
 from perfkit.record.reading import EMBED_ID, MOST_UNPACKED_BYTES, embed
 from perfkit.record.run import Record
 from perfkit.record.versions import to_json
 from perfkit.render.charts import lay_out
-from perfkit.render.document import Cell, Document
+from perfkit.render.document import Cell, Document, Section
+from perfkit.render.meanings import meaning_of
 from perfkit.render.text import printable
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_MOST_PLAIN_BYTES = 80_000  # beyond this, records are packed
+_LEAST_CONTENTS, _MOST_CONTENTS = 3, 20
+_MOST_PLAIN_BYTES = 50_000  # beyond this, records are packed
 _MOST_EMBEDDED_BYTES = 7_000_000  # so that the file stays under 10 MB
 
 
@@ -26,10 +31,27 @@ def to_html(document: Document) -> str:
     page = _template().render(
         document=document,
         version=VERSION,
+        contents=_contents(document),
         embed_id=EMBED_ID,
         embedded=Markup(embedded) if len(embedded) <= _MOST_EMBEDDED_BYTES else "",
     )
     return printable(page)
+
+
+def _contents(document: Document) -> list[tuple[int, Section]]:
+    """The main sections, each with its number. A long report has its own table of the rest."""
+    main = [
+        (number, section)
+        for number, section in enumerate(document.sections, 1)
+        if number > document.lead and section.title and (section.brief or not section.folded)
+    ]
+    main = main if len(main) <= _MOST_CONTENTS else [entry for entry in main if entry[1].brief]
+    return main[:_MOST_CONTENTS] if len(main) >= _LEAST_CONTENTS else []
+
+
+def _tally(findings: Sequence[Finding], more: object) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    return listed([counted(count, f"more {kind}" if more else kind) for kind, count in counts.items()])
 
 
 def _embedded(records: Sequence[Record]) -> str:
@@ -49,6 +71,8 @@ def _template() -> jinja2.Template:
     )
     environment.globals |= {
         "lay_out": lay_out,
+        "meaning_of": meaning_of,
+        "tally": _tally,
         "kind": lambda block: type(block).__name__,
         "as_cell": lambda cell: Cell(cell) if isinstance(cell, str) else cell,
         "style": Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),

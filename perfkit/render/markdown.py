@@ -3,7 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from perfkit.render.document import Block, Cell, Code, Document, Facts, Findings, Headline, Paragraph, Table
+from perfkit.render.document import (
+    Block,
+    Cell,
+    Code,
+    Document,
+    Facts,
+    Findings,
+    Headline,
+    Paragraph,
+    Section,
+    Table,
+)
 from perfkit.render.sections.machine import machine_facts
 from perfkit.render.text import printable
 
@@ -14,10 +25,11 @@ _LONGEST_TEXT = 2000
 
 def to_markdown(document: Document) -> str:
     parts = [f"### {_escape(document.title)}", *map(_escape, document.subtitle.splitlines())]
-    for section in document.sections:
-        drawn = [part for block in section.blocks for part in _draw(block)] if section.brief else []
-        if drawn:
-            parts += [f"#### {_escape(section.title)}", *drawn] if section.title else drawn
+    lead, rest = document.sections[: document.lead], document.sections[document.lead :]
+    parts += _sections(lead)
+    if detail := _sections(rest):
+        is_one_run = len(document.records) == 1 and document.rows is None
+        parts += ["<details><summary>More figures</summary>", *detail, "</details>"] if is_one_run else detail
     if len(document.records) == 1 and (facts := machine_facts(record := document.records[0])):
         parts += ["<details><summary>Machine</summary>", *_draw(Facts(facts)), "</details>"]
         parts += _draw(Code(record.reproduce)) if record.reproduce else []
@@ -25,6 +37,15 @@ def to_markdown(document: Document) -> str:
     if len(text.encode()) <= _LIMIT:
         return text
     return text.encode()[: _LIMIT - len(_CUT)].decode(errors="ignore").rpartition("\n")[0] + _CUT
+
+
+def _sections(sections: Sequence[Section]) -> list[str]:
+    parts = []
+    for section in sections:
+        drawn = [part for block in section.blocks for part in _draw(block)] if section.brief else []
+        if drawn:
+            parts += [f"#### {_escape(section.title)}", *drawn] if section.title else drawn
+    return parts
 
 
 def _draw(block: Block) -> Iterator[str]:

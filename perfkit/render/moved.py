@@ -12,10 +12,10 @@ _NOISE_PCT = 2.0
 
 def moved_sections(pair: Pair) -> Iterator[Section]:
     if phases := phase_changes(pair.a, pair.b):
-        yield Section("Phases", [_table("Phase", phases)])
+        yield Section("Phases", [_table("Phase", phases)], folded=True)
     if counters := counter_changes(pair.a, pair.b):
         heading = "Event" if pair.a.kind in ("command", "import") else "Event, per step"
-        yield Section("Counters", [_table(heading, counters)])
+        yield Section("Counters", [_table(heading, counters)], folded=True)
 
 
 def _table(heading: str, changes: Sequence[Change]) -> Table:

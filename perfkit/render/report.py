@@ -6,6 +6,7 @@ from perfkit.analysis.cases import subtitle_of, title_of
 from perfkit.record.run import Record
 from perfkit.render.document import Document
 from perfkit.render.sections import sections_of
+from perfkit.render.sections.headline import FINDINGS
 
 
 def document_of(records: Sequence[Record], baseline: str | None = None) -> Document:
@@ -24,4 +25,6 @@ def document_of(records: Sequence[Record], baseline: str | None = None) -> Docum
 
         return doctor_document(record)
     title = title_of(record) + ("" if record.status == "ok" else f" ({record.status})")
-    return Document(title, subtitle_of(record), sections_of(record), records)
+    sections = sections_of(record)
+    lead = next((number for number, section in enumerate(sections, 1) if section.anchor == FINDINGS), 1)
+    return Document(title, subtitle_of(record), sections, records, lead=lead)

@@ -36,7 +36,7 @@ def review_document(comparison: Comparison, settings: AbSettings, hosts: Sequenc
         Code(_command(comparison, [flag for flag in ours if flag in theirs], own, settings)),
     ]
     summary = Section("Before and after", [_table(comparison.pairs)], terminal=False)
-    opening = 1 if document.sections[0].title == "" else 0  # a warning about emulators stays first
+    opening = document.lead
     sections = [
         *document.sections[:opening],
         summary,
@@ -44,7 +44,7 @@ def review_document(comparison: Comparison, settings: AbSettings, hosts: Sequenc
         Section("Measured with", blocks),
     ]
     records = [record for pair in comparison.pairs for pool in (pair.a, pair.b) for record in pool.records]
-    return dataclasses.replace(document, sections=sections, records=records)
+    return dataclasses.replace(document, sections=sections, records=records, lead=opening + 1)
 
 
 def _table(pairs: Sequence[Pair]) -> Table:

@@ -89,7 +89,11 @@ class RunIndex:
                     memory(metrics.peak_rss_bytes),
                 ]
             )
-        table = Table(["Run", "Started (UTC)", "Status", "Latency", "TTFB", "Peak memory"], rows, "lllrrr")
+        table = Table(
+            ["Run", "Started (UTC)", "Status", "Median step", "Time to first batch", "Peak memory"],
+            rows,
+            "lllrrr",
+        )
         return Section("Every run", [table], brief=False, folded=len(rows) > _MOST_IN_FULL, anchor="runs")
 
 
@@ -113,9 +117,9 @@ def _in_short(record: Record) -> list[Block]:
     metrics, torch = metrics_of(record), record.software.torch
     pairs = {
         "Reason": _reason(record) if record.status != "ok" else "",
-        "Latency": duration(metrics.latency_s),
+        "Median step": duration(metrics.latency_s),
         "Throughput": f"{figure(metrics.throughput)} {record.built.unit}" if metrics.throughput else "",
-        "TTFB": duration(metrics.ttfb_s),
+        "Time to first batch": duration(metrics.ttfb_s),
         "Peak memory": memory(metrics.peak_rss_bytes),
         "Evidence": f"{counted(len(record.processes), 'process')}, {counted(metrics.steps, 'steady step')}",
         "Machine": record.machine.host,

@@ -9,7 +9,8 @@ from perfkit.analysis.judgement import Judgement
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import counted, listed, percent
 from perfkit.render.amounts import TONES, amount, interval_text, more_or_less, noun, ratio_text, verdict_word
-from perfkit.render.document import Block, Cell, Facts, Findings, Paragraph, Table, Tone
+from perfkit.render.document import Bar, BarGroup, Bars, Block, Cell, Facts, Findings, Paragraph, Table, Tone
+from perfkit.render.explanation import swap_blocks
 
 _OUTPUT_TONES: dict[str, Tone] = {"agree": "", "differ": "bad", "unchecked": "muted"}
 
@@ -49,6 +50,8 @@ def verdict_blocks(pair: Pair) -> list[Block]:
         )
     return [
         Paragraph(f"{word_for(pair)}: {_meaning(pair)}", tone_for(pair)),
+        *swap_blocks(pair),
+        *_before_and_after(pair),
         Facts(facts),
         *_beside(pair),
         *(Paragraph(text, "bad") for text in conflicts(pair)),
@@ -103,6 +106,28 @@ def _meaning(pair: Pair) -> str:
     if lead.verdict == "inconclusive":
         return f"the interval holds 1, and reaches beyond {margin}."
     return f"B takes {abs(ratio - 1):,.1%} {more_or_less(lead, ratio > 1)} than A."
+
+
+def _before_and_after(pair: Pair) -> Iterator[Bars]:
+    groups = [
+        BarGroup(
+            noun(judged).capitalize(),
+            [
+                Bar("A", ours, amount(ours, judged.a.unit), muted=True),
+                Bar("B", theirs, amount(theirs, judged.b.unit)),
+            ],
+            verdict_word(judged),
+        )
+        for judged in (pair.lead, *pair.beside)
+        for ours, theirs in [judged.values]
+        if ours is not None and theirs is not None and not judged.obstacle and not _is_fiction(pair, judged)
+    ]
+    if groups:
+        yield Bars(groups)
+
+
+def _is_fiction(pair: Pair, judged: Judgement) -> bool:
+    return pair.emulated and judged is not pair.lead and judged.metric in (TIME, "cycles")
 
 
 def _beside(pair: Pair) -> Iterator[Block]:

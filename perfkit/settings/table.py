@@ -19,12 +19,12 @@ from perfkit.settings.kinds import (
     Words,
 )
 
-CASE = Group("The case", recorded=True, axes=True)
-MODEL = Group("The model", recorded=True, axes=True)
+CASE = Group("How the model runs", recorded=True, axes=True)
+MODEL = Group("The model and its inputs", recorded=True, axes=True)
 PROCESS = Group("The process", recorded=True, axes=True)
 METHOD = Group("Measuring", recorded=True)
 OUTPUT = Group("Output")
-ELSEWHERE = Group("Elsewhere")
+ELSEWHERE = Group("On a board or an emulated machine")
 SLURM = Group("Slurm")
 
 DEFAULT_OUT = "reports"

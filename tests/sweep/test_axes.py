@@ -198,8 +198,6 @@ def test_the_shipped_plans_cover_both_tables():
     assert len(table.cases) == 18
     assert all(case.batch_size == CATALOG[case.workload].table_batch_size for case in table.cases)
     assert len(frameworks.cases) == (16 + 2) * 8
-    assert {case.workload for case in table.cases + frameworks.cases} == set(CATALOG) - {
-        "BERT_pytorch",
-        "BERT_tiny",
-    }
+    in_no_table = {"BERT_pytorch", "BERT_tiny", "decoder_base", "decoder_tiny"}
+    assert {case.workload for case in table.cases + frameworks.cases} == set(CATALOG) - in_no_table
     assert not any(prepared.refusal for plan in (table, frameworks) for prepared in prepare_all(plan))

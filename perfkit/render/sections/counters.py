@@ -4,16 +4,25 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from perfkit.analysis.counts import Total, judged, main_phase, ratios, totals
+from perfkit.analysis.counts import Total, judged, main_phase, ratios, totals, whole_totals
 from perfkit.analysis.findings import findings_of
 from perfkit.analysis.soundness import clock_seconds
 from perfkit.analysis.units import duration, figure, scaled
-from perfkit.record.events import TRAP_EVENTS, split_name
+from perfkit.record.events import FULL_PCT, TRAP_EVENTS, split_name
 from perfkit.record.run import PHASES, Count, Record
-from perfkit.render.document import Block, Cell, Paragraph, Section, Table
+from perfkit.render.document import Bar, BarGroup, Bars, Block, Cell, Paragraph, Section, Table
 
 ORDER = 50
 _CLOCKS = ("task-clock", "cpu-clock", "duration_time", "user_time", "system_time")
+_DRAWN = (
+    "duration_time",
+    "task-clock",
+    "instructions",
+    "cycles",
+    "cache-misses",
+    "branch-misses",
+    "page-faults",
+)
 _MOST_SCOPED_ROWS = 400
 
 
@@ -25,7 +34,9 @@ def sections(record: Record) -> Iterator[Section]:
         )
     by_phase = {name: counts for name in PHASES[:-1] if (counts := totals(record, name))}
     if by_phase:
-        yield Section("Counts by phase", _by_phase(record, by_phase), brief=False, folded=bool(found))
+        if groups := _drawn_by_phase(record, list(by_phase)):
+            yield Section("Counts by phase", [Bars(groups)], brief=False)
+        yield Section("Every count, by phase", _by_phase(record, by_phase), brief=False, folded=bool(found))
     scoped: list[list[str | Cell]] = [
         [count.scope, count.event, _cell(Total(count.event, count.status, unit=count.unit), count.value)]
         for process in record.processes
@@ -37,7 +48,7 @@ def sections(record: Record) -> Iterator[Section]:
         blocks: list[Block] = [Table(["Where", "Event", "Count"], scoped[:_MOST_SCOPED_ROWS], "llr")]
         if len(scoped) > _MOST_SCOPED_ROWS:
             blocks.append(Paragraph(f"The record has all {len(scoped):,} rows.", "muted"))
-        yield Section("Counts by CPU or thread", blocks, brief=False)
+        yield Section("Counts by CPU or thread", blocks, brief=False, folded=True)
 
 
 def _main(record: Record, phase: str, found: dict[str, Total]) -> list[Block]:
@@ -77,6 +88,23 @@ def _remarks(record: Record, total: Total) -> Iterator[str]:
         yield f"too low: {share}, and not scaled" if record.counting.unscaled else f"scaled from {share}"
     if total.privilege in ("user", "kernel") and base not in _CLOCKS:
         yield f"{total.privilege} only"
+
+
+def _drawn_by_phase(record: Record, phases: list[str]) -> list[BarGroup]:
+    """An event is drawn only if every phase has a sound count of it, or a missing bar would read as zero."""
+    wholes = {name: whole_totals(record, name) for name in phases}
+    groups = []
+    for event in wholes[phases[0]] if len(phases) > 1 else ():
+        each = [whole[event] for whole in wholes.values() if event in whole]
+        sound = len(each) == len(phases) and all(total.status == "counted" for total in each)
+        if split_name(event).base in _DRAWN and sound and any(total.value for total in each):
+            bars = [
+                Bar(name, total.value or 0, _cell(total, total.value).text)
+                for name, total in zip(phases, each, strict=True)
+            ]
+            is_scaled = any((total.running_pct or 100) < FULL_PCT for total in each)
+            groups.append(BarGroup(event, bars, "estimated" if is_scaled else "in the whole phase"))
+    return groups
 
 
 def _by_phase(record: Record, by_phase: dict[str, dict[str, Total]]) -> list[Block]:

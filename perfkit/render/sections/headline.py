@@ -7,12 +7,14 @@ from perfkit.analysis.emulation import NOT_THE_HARDWARES, counts_clock_ticks, is
 from perfkit.analysis.findings import findings_of
 from perfkit.analysis.metrics import Metrics, metrics_of, own_figures
 from perfkit.analysis.steps import process_latencies
+from perfkit.analysis.trust import trust_of
 from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled, with_commas
 from perfkit.record.events import FULL_PCT
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Code, Facts, Figure, Findings, Headline, Paragraph, Section
 
 ORDER = 0
+FINDINGS = "findings"
 _TAIL_LINES = 12
 
 
@@ -22,24 +24,27 @@ def sections(record: Record) -> Iterator[Section]:
     usual = [*(_of_command if whole else _of_steps)(record, metrics), *_memory(metrics)]
     figures = [*_instructions(record), *usual] if is_emulated(record) else [*usual, *_instructions(record)]
     own = own_figures(record)
+    findings = findings_of(record)
     blocks: list[Block] = [Headline(figures)] if figures else []
     if figures and is_emulated(record):
         blocks.insert(0, Paragraph(NOT_THE_HARDWARES))
     if own and record.case.kind != "load":  # a load has a section for them
         blocks.append(Facts([_own_figure(name, value) for name, value in own.items()]))
+    if figures and (trust := trust_of(record, findings)).text:
+        blocks.append(Paragraph(trust.text, "bad" if trust.in_doubt else "muted"))
     if blocks:
         yield Section("", blocks)
 
-    findings = findings_of(record)
-    blocks = [Findings(findings)] if findings else []
+    blocks = [Findings(findings, folded=True)] if findings else []
     if (
         all(finding.severity == "note" and finding.code != "caveat" for finding in findings)
         and metrics.latency_s is not None
+        and not trust_of(record, findings).in_doubt
     ):
         blocks.insert(0, Paragraph("perfkit found nothing wrong with this run.", "good"))
     failed = next((process for process in record.processes if process.failure), None)
     if blocks:
-        yield Section("Findings", blocks)
+        yield Section("Findings", blocks, anchor=FINDINGS)
     if failed and failed.stderr_tail:
         tail = "\n".join(failed.stderr_tail.splitlines()[-_TAIL_LINES:])
         yield Section("The end of its standard error", [Code(tail)])

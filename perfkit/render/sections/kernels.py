@@ -37,7 +37,7 @@ def sections(record: Record) -> Iterator[Section]:
     ]
     table = Table(["Symbol", "Kind", "Share", "Vector", "Samples"], rows, "llrrr", _BRIEF_ROWS)
     sums = Facts([(f"By {column}", _listed(shares_by(kernels, column))) for column in ("kind", "library")])
-    yield Section("Kernels", [table, sums, note], anchor="kernels")
+    yield Section("Kernels", [table, sums, note], folded=True, anchor="kernels")
 
 
 def _method(record: Record, recorded: Kernels) -> str:

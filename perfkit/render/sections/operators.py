@@ -13,15 +13,16 @@ from perfkit.analysis.operators import (
     step_flops,
 )
 from perfkit.analysis.roofline import instructions_event, instructions_per_flop
-from perfkit.analysis.units import MISSING, duration, figure, memory, percent, scaled
+from perfkit.analysis.units import MISSING, counted, duration, figure, memory, percent, scaled
 from perfkit.record.events import TRAP_EVENTS, split_name
 from perfkit.record.extras import KERNELS, OPERATORS
 from perfkit.record.profile import Operator, Operators, Part
 from perfkit.record.run import Record
-from perfkit.render.document import Block, Cell, Paragraph, Section, Table
+from perfkit.render.document import Bar, BarGroup, Bars, Block, Cell, Paragraph, Section, Table
 
 ORDER = 20
 _BRIEF_ROWS = 6
+_MOST_BARS = 8
 _MOST_ROWS = 15
 _MOST_SHAPED_ROWS = 100
 
@@ -33,18 +34,21 @@ def sections(record: Record) -> Iterator[Section]:
     is_profile = KERNELS.was_asked(record)
     rolled = by_operator(operators)
     table = _table(operators, rolled[:_MOST_ROWS], shapes=False)
-    yield Section("Operators, per step", [table, *_remarks(record, operators)], anchor="operators")
+    if not operators.launches_only:
+        yield Section("Where the step goes", [_shares(operators, rolled)], brief=False)
+    blocks = [table, *_remarks(record, operators)]
+    yield Section("Operators, per step", blocks, folded=not operators.launches_only, anchor="operators")
     if not is_profile:
         return
     shaped = _table(operators, heaviest_first(operators.entries)[:_MOST_SHAPED_ROWS], shapes=True)
     yield Section("Operators by input shapes", [shaped], brief=False, folded=True)
     if counts := _counts(record, operators, rolled):
-        yield Section("Counters by operator, per step", counts)
+        yield Section("Counters by operator, per step", counts, folded=True)
     stages = [_parts("Stage", operators.stages, operators)] if len(operators.stages) > 1 else []
     types = [_parts("Type of module", operators.module_types, operators)] if operators.module_types else []
     named = [_parts("Module", operators.modules, operators)] if operators.modules else []
     for table in (*stages, *types):
-        yield Section(f"Time by {table.columns[0].lower()}", [table])
+        yield Section(f"Time by {table.columns[0].lower()}", [table], folded=True)
     if named:
         note = Paragraph("A module has the operators that it calls itself, and their backward.", "muted")
         yield Section("Time by module", [*named, note], brief=False, folded=True)
@@ -53,6 +57,19 @@ def sections(record: Record) -> Iterator[Section]:
 def compact(shapes: str) -> str:
     """`[2, 3], [3]` as `2×3, 3`."""
     return shapes.replace("], [", "|").replace(", ", "×").replace("|", ", ").replace("[", "").replace("]", "")
+
+
+def _shares(operators: Operators, rolled: Sequence[Operator]) -> Bars:
+    def bar(label: str, entries: Sequence[Operator], *, muted: bool = False) -> Bar:
+        share, seconds = share_of(operators, entries), sum(entry.seconds for entry in entries)
+        return Bar(label, share, f"{percent(share)}, {duration(seconds)}", muted)
+
+    bars = [bar(entry.name, [entry]) for entry in rolled[:_MOST_BARS]]
+    if rest := rolled[_MOST_BARS:]:
+        bars.append(bar(counted(len(rest), "other operator"), rest, muted=True))
+    if (outside := 1 - share_of(operators, operators.entries)) > 0:
+        bars.append(Bar("outside operators", outside, percent(outside), muted=True))
+    return Bars([BarGroup("Time by operator", bars, "in one step under torch's profiler")])
 
 
 def _table(operators: Operators, entries: Sequence[Operator], *, shapes: bool) -> Table:
@@ -92,7 +109,7 @@ def _remarks(record: Record, operators: Operators) -> Iterator[Block]:
         f"unattributed, in {which}."
     )
     if latency_s:
-        words += f" The pass's own cost: a step took {figure(operators.step_s / latency_s)}× the steady time"
+        words += f" Under the profiler, a step took {figure(operators.step_s / latency_s)}× the steady time"
         if operators.events and operators.counted_step_s:
             words += f", and {figure(operators.counted_step_s / latency_s)}× with counters"
         words += "."

@@ -38,7 +38,7 @@ def sections(record: Record) -> Iterator[Section]:
         Table(["Kind", "Part", "Size", "Share", "File-backed"], rows, "llrrr", brief_rows=8),
         Paragraph(_summary(record, recorded, peak), "muted"),
     ]
-    yield Section("Peak memory", [*blocks, *_chart(recorded)])
+    yield Section("Peak memory", [*blocks, *_chart(recorded)], folded=True)
 
 
 def _place(recorded: Memory) -> str:

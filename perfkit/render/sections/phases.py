@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from perfkit.analysis.counts import ratios, totals
+from perfkit.analysis.counts import ratios, whole_totals
 from perfkit.analysis.metrics import phase_seconds
 from perfkit.analysis.steps import median
 from perfkit.analysis.units import MISSING, duration, memory, scaled
@@ -22,14 +22,14 @@ def sections(record: Record) -> Iterator[Section]:
     rows = [_row(record, name, longest_s) for name in names]
     columns = [column for column in rows[0] if any(row[column] != MISSING for row in rows)]
     table = Table(columns, [[row[column] for column in columns] for row in rows])
-    yield Section("Phases", [table])
+    yield Section("Phases", [table], folded=record.status == "ok" and bool(whole_totals(record, "steady")))
 
 
 def _row(record: Record, name: str, longest_s: float) -> dict[str, str | Cell]:
     by_process = [[phase for phase in process.phases if phase.name == name] for process in record.processes]
     phases = [phase for members in by_process for phase in members]
     seconds = phase_seconds(record, name)
-    counts = {split_name(event).base: total for event, total in totals(record, name).items()}
+    counts = {split_name(event).base: total for event, total in whole_totals(record, name).items()}
     found = {ratio.name: ratio.text for ratio in ratios(record, name)}
 
     def peak(field: str) -> str:
@@ -37,13 +37,7 @@ def _row(record: Record, name: str, longest_s: float) -> dict[str, str | Cell]:
 
     def count(base: str) -> str:
         total = counts.get(base)
-        # A count from one pass of several is not the whole phase's.
-        passes = sum(any(split_name(e).base == base for e in members) for members in record.counting.passes)
-        if (
-            total is None
-            or total.value is None
-            or (name == "steady" and passes < len(record.counting.passes))
-        ):
+        if total is None or total.value is None:
             return MISSING
         return "suspect" if total.status == "suspect" else scaled(round(total.value))
 

@@ -39,7 +39,7 @@ def sections(record: Record) -> Iterator[Section]:
         words += " Data in a cache, or a narrower type, can pass 100%."
     if not compute.independent:
         words += " No measure independent of torch did as well here, so a slow BLAS would lower the roof."
-    yield Section("Roofline", [*blocks, Paragraph(words.strip(), "muted")], anchor="roofline")
+    yield Section("Roofline", [*blocks, Paragraph(words.strip(), "muted")], folded=True, anchor="roofline")
 
 
 def _table(roofline: Roofline) -> Table:

@@ -34,6 +34,7 @@ def sections(record: Record) -> Iterator[Section]:
     yield Section(
         "Time to first batch",
         [Table(["Part", "Time", "Share"], rows, brief_rows=8), Paragraph(which + _state(imports), "muted")],
+        folded=True,
     )
     modules = list(module_seconds(imports).items())
     table = Table(["Module", "Own time"], [[name, duration(s)] for name, s in modules[:_MOST_MODULES]])

@@ -1,14 +1,19 @@
 """Step times as they ran, and an imported file's counts over time."""
 
+import bisect
+import itertools
+import math
+from collections import Counter
 from collections.abc import Iterator
 
 from perfkit.analysis.metrics import metrics_of
-from perfkit.analysis.steps import block_calls
+from perfkit.analysis.steps import block_calls, quantile, step_seconds
 from perfkit.analysis.units import counted, duration, percent
 from perfkit.record.run import Process, Record
-from perfkit.render.document import Chart, Line, Paragraph, Section
+from perfkit.render.document import Bar, BarGroup, Bars, Chart, Line, Paragraph, Section
 
 ORDER = 40
+_LEAST_FOR_BINS, _MOST_BINS = 5, 10
 _TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
 
 
@@ -38,7 +43,10 @@ def sections(record: Record) -> Iterator[Section]:
             text += (
                 " Steps were timed in blocks, so each point is a mean, and p90 and spread are the blocks'."
             )
-        yield Section("Step times", [Paragraph(text, "muted"), Chart("", "step", unit, lines)], brief=False)
+        course = Chart("In the order that they ran", "step", unit, lines)
+        yield Section("Step times", [Paragraph(text, "muted"), *_distribution(record), course], brief=False)
+    else:
+        yield from (Section("Times of the processes", [bars], brief=False) for bars in _distribution(record))
     charts = [
         Chart(
             series.event,
@@ -56,6 +64,26 @@ def sections(record: Record) -> Iterator[Section]:
     ]
     if charts:
         yield Section("Counts over time", charts, brief=False)
+
+
+def _distribution(record: Record) -> Iterator[Bars]:
+    timings = sorted(seconds for process in record.processes for seconds in step_seconds(process))
+    if len(timings) < _LEAST_FOR_BINS:
+        return
+    # A few stalls would otherwise squeeze all the other steps into one bar.
+    low, quartiles = timings[0], (quantile(timings, 0.25), quantile(timings, 0.75))
+    high = max(seconds for seconds in timings if seconds <= quartiles[1] + 3 * (quartiles[1] - quartiles[0]))
+    # Three digits are shown, so a narrower bin would have the same name as its neighbour.
+    bins = max(1, min(_MOST_BINS, math.isqrt(len(timings)) + 1, int((high - low) / (high / 100 or 1))))
+    edges = [low + (high - low) * number / bins for number in range(1, bins)] + [high]
+    tally = Counter(bisect.bisect_left(edges, seconds) for seconds in timings)
+    names = [f"{duration(start)} to {duration(end)}" for start, end in itertools.pairwise([low, *edges])]
+    bars = [Bar(name, tally[number], f"{tally[number]:,}") for number, name in enumerate(names)]
+    if tally[bins]:
+        bars.append(
+            Bar(f"slower, up to {duration(timings[-1])}", tally[bins], f"{tally[bins]:,}", muted=True)
+        )
+    yield Bars([BarGroup("Distribution", bars, "the number of timings in each range")])
 
 
 def _points(process: Process, name: str, unit_s: float) -> list[tuple[float, float]]:

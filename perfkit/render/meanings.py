@@ -1,0 +1,94 @@
+"""What each figure means. HTML shows this when a reader points at the figure's name, or taps it."""
+
+from perfkit.record.events import split_name
+
+_FIGURES = {
+    "Median step": "Half of the steady steps were faster than this. Nine in ten were faster than p90.",
+    "Mean step": "The time of all steady steps, divided by their number. It includes the stalls.",
+    "Throughput": "The items that the workload finishes each second. The spread is the range of the middle "
+    "half of the steps, as a share of the median.",
+    "Time to first batch": "The time from the start of Python to the end of the first step. It includes "
+    "imports and building the model.",
+    "Peak memory": "The most memory that the process held in RAM at one time, as Linux recorded it.",
+    "Peak device memory": "The most memory that torch's tensors held on the accelerator.",
+    "Instructions a step": "The instructions that the CPU ran in one steady step, in all threads. IPC is "
+    "instructions per cycle.",
+    "Instructions": "The instructions that the CPU ran, in all threads and child processes.",
+    "Elapsed": "The time on the clock from the start of the command to its end.",
+    "Median elapsed": "Half of the processes ended sooner. Below it are the fastest and the slowest.",
+    "CPUs used": "CPU time divided by time on the clock. At 2, two CPUs were busy throughout.",
+    "Exit status": "The status that the command ended with. 0 means success.",
+    "Signal": "The signal that ended the command.",
+    "Steps": "How many times the workload ran in this phase. One step is one batch.",
+    "Children": "The memory of child processes. It is sampled, so it may miss a short spike.",
+    "IPC": "Instructions per cycle. A low value means that the CPU often waited, most often for memory.",
+    "Page faults": "How many times Linux had to provide a page of memory. Each one takes microseconds.",
+    "Share": "The part of the whole that this row takes.",
+    "Calls": "How many times the operator runs in one step.",
+    "FLOPs": "Floating-point operations in matrix products and convolutions, worked out from the shapes.",
+    "FLOP/s": "Floating-point operations each second.",
+    "Bytes": "The size of the tensors that the operator reads and writes.",
+    "B/s": "The bytes of tensors that the operator reads and writes each second.",
+    "Vector": "The share of the samples that fell on vector instructions. Near 0, the code is still scalar.",
+    "Samples": "How many times a timer found the CPU in this code. More samples give a more exact share.",
+    "Gain": "The most time that vector code could save here, which is all that the scalar instructions take.",
+    "Roof": "What limits this operator: the CPU's arithmetic, or the speed of memory.",
+    "Of roof": "How near the operator comes to that limit.",
+    "Instr. per FLOP": "Instructions for each floating-point operation. Scalar code needs 0.5 or more.",
+    "File-backed": "Memory that holds parts of files. Linux can drop it when memory is short.",
+    "Own time": "The time to import this module, without the modules that it imports.",
+    "Entries": "How many times the script entered the region.",
+    "Prefill": "Reading the prompt and making the first token.",
+    "Decode": "Making each token after the first.",
+    "RMS": "The root mean square of the layer's output, which is the usual size of its values.",
+    "Error/RMS": "The largest difference from the reference, divided by the usual size of the values.",
+    "Largest error": "The largest difference between the outputs, divided by the usual size of the values.",
+    "Ratio": "The figure after the change, divided by the figure before it. Under 1 is better.",
+    "B/A": "B's figure divided by A's. Under 1 means that B takes less.",
+    "B-A": "B's figure minus A's. Under 0 means that B takes less.",
+    "Interval": "The range in which the true ratio probably lies, given the noise.",
+    "Verdict": "A change is named only if the interval leaves out 1. Inconclusive means too much noise.",
+    "Noise": "How much the figure varies when nothing has changed.",
+    "Gap": "The instructions on RISC-V, divided by those on AArch64.",
+}
+_SYNONYMS = {
+    "CPUs": "CPUs used",
+    "Device": "Peak device memory",
+    "Ratio B/A": "B/A",
+    "instructions per FLOP": "Instr. per FLOP",
+}
+_PHASES = {
+    "startup": "From the launch until Python is ready.",
+    "import": "Importing torch and the workload's own modules.",
+    "build": "Making the model and its inputs.",
+    "first": "The first step, which is often slower than the later ones.",
+    "warmup": "Steps that let caches and allocators settle. They are not part of the headline.",
+    "steady": "The measured steps. The median step and the counts per step come from these.",
+}
+_USUALLY = " A core may count something else under this name; a finding says so where that is known."
+_EVENTS = {
+    "duration_time": "The time on the clock.",
+    "task-clock": "The CPU time of all threads.",
+    "cycles": "The ticks of the CPU's clock while the workload ran.",
+    "instructions": _FIGURES["Instructions"],
+    "page-faults": _FIGURES["Page faults"],
+    "context-switches": "How many times a thread gave up its CPU, or was made to.",
+    "cpu-migrations": "How many times Linux moved a thread to another CPU.",
+    "branches": "Jumps, calls and returns." + _USUALLY,
+    "branch-misses": "Branches whose outcome the CPU guessed wrongly." + _USUALLY,
+    "cache-references": "Accesses to a cache, most often the last one before memory." + _USUALLY,
+    "cache-misses": "Accesses that this cache could not serve." + _USUALLY,
+    "L1-dcache-loads": "Reads from the first data cache." + _USUALLY,
+    "L1-dcache-load-misses": "Reads that the first data cache could not serve." + _USUALLY,
+    "LLC-loads": "Reads from the last cache before memory." + _USUALLY,
+    "LLC-load-misses": "Reads that had to go to memory." + _USUALLY,
+}
+
+
+def meaning_of(name: str, column: str | None = None) -> str:
+    """`column` is the heading above a cell. Elsewhere a cell holds users' words, which mean nothing to us."""
+    if column is None:
+        return _FIGURES.get(_SYNONYMS.get(name, name)) or _EVENTS.get(split_name(name).base, "")
+    if column == "Phase":
+        return _PHASES.get(name, "")
+    return _EVENTS.get(split_name(name).base, "") if column.startswith("Event") else ""
