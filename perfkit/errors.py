@@ -1,6 +1,5 @@
 """The one error that perfkit raises on purpose."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -10,6 +9,8 @@ class PerfkitError(Exception):
 
 def nearest(word: str, valid: Iterable[str]) -> str:
     """A sentence that suggests the closest valid word, or nothing."""
+    import difflib
+
     by_folded = {name.casefold(): name for name in valid}
     matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[matches[0]]}?" if matches else ""

@@ -51,5 +51,10 @@ def subtitle_of(record: Record) -> str:
     when = record.started[:16].replace("T", " ") + (" UTC" if record.started.endswith("+00:00") else "")
     machine = record.machine
     cpu = machine.core.name if machine.core else machine.cpu
-    where = [machine.host, with_commas(cpu, machine.arch), f"torch {torch.version}" if torch else "", when]
+    where = [
+        machine.host,
+        with_commas("" if cpu in machine.host else cpu, machine.arch),
+        f"torch {torch.version}" if torch else "",
+        when,
+    ]
     return "\n".join(filter(None, (" · ".join(setting_words(record)), " · ".join(filter(None, where)))))

@@ -61,7 +61,8 @@ def whole_totals(record: Record, phase_name: str) -> dict[str, Total]:
         [set(map(_base, members)) for members in record.counting.passes] if phase_name == "steady" else []
     )
     found = totals(record, phase_name)
-    return {event: total for event, total in found.items() if all(_base(event) in each for each in passes)}
+    partial = set().union(*passes) - set.intersection(*passes) if passes else set()
+    return {event: total for event, total in found.items() if _base(event) not in partial}
 
 
 def _base(event: str) -> str:

@@ -8,6 +8,10 @@ from perfkit.record.machine import Machine
 from perfkit.record.run import Record
 
 RVV, DRAFT, UNKNOWN_VERSION = "RVV", "RVV 0.7.1", "RVV of unknown version"
+FIND_THE_VERSION = (
+    "Before you build anything, run `perfkit doctor` on the board: it tries the instructions, and tells "
+    "RVV 1.0 from its draft. Code for one raises SIGILL on the other."
+)
 _DRAFT_IDS = {"mvendorid": "0x5b7", "marchid": "0x0"}  # the C906, the C910 and the first C920
 _FIRST_WITH_RVV = (6, 5)  # before this release of Linux, a `v` is the work of a vendor
 

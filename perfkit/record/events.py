@@ -1,5 +1,6 @@
 """What the measuring and the analysis both need to know about events' names."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -61,6 +62,7 @@ class Name(NamedTuple):
     privilege: str
 
 
+@functools.lru_cache(maxsize=1024)
 def split_name(event: str) -> Name:
     pmu, base, modifiers = "", event, ""
     if match := _ON_PMU.fullmatch(event):

@@ -23,6 +23,8 @@ def asked_case(case: Case, built: Built) -> Case:
 
 
 def command_line(case: Case, method: Method) -> str:
+    if case.kind == "doctor":
+        case = dataclasses.replace(case, batch_size=None)  # its workload has one, but it takes no --bs
     flags = [*changed_flags(case), *changed_flags(method)]
     for name, value in case.options.items():
         flags += flag_words(name, value)

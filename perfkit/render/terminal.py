@@ -3,7 +3,7 @@
 import io
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
@@ -11,10 +11,21 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from perfkit.render.document import Block, Cell, Code, Document, Facts, Findings, Headline, Paragraph, Table
+from perfkit.render.document import (
+    Block,
+    Cell,
+    Code,
+    Document,
+    Facts,
+    Figure,
+    Findings,
+    Headline,
+    Paragraph,
+    Table,
+)
 from perfkit.render.text import printable
 
-_GAP = 2
+_GAP, _HEADLINE_GAP = 2, 3
 _NARROWEST_TEXT = 22
 _TONES = {"": "", "good": "green", "bad": "red", "muted": "dim"}
 _SEVERITIES = {"error": "bold red", "warning": "yellow", "note": "dim"}
@@ -63,12 +74,15 @@ def _is_brief(block: Block) -> bool:
 
 def _draw(console: Console, block: Block, text: Callable[..., Text]) -> None:
     if isinstance(block, Headline):
-        grid = _grid("l" * len(block.figures), gap=3)
-        grid.add_row(*(text(figure.label, "dim") for figure in block.figures))
-        grid.add_row(*(text(figure.value, "bold") for figure in block.figures))
-        if any(figure.detail for figure in block.figures):
-            grid.add_row(*(text(figure.detail, "dim") for figure in block.figures))
-        console.print(grid)
+        for number, figures in enumerate(_rows_that_fit(block.figures, console.width)):
+            if number:
+                console.print()
+            grid = _grid("l" * len(figures), gap=_HEADLINE_GAP)
+            grid.add_row(*(text(figure.label, "dim") for figure in figures))
+            grid.add_row(*(text(figure.value, "bold") for figure in figures))
+            if any(figure.detail for figure in figures):
+                grid.add_row(*(text(figure.detail, "dim") for figure in figures))
+            console.print(grid)
     elif isinstance(block, Findings):
         for finding in block.findings:
             body = _wrapped(text(finding.message).plain, console.width - 9)
@@ -97,6 +111,14 @@ def _draw(console: Console, block: Block, text: Callable[..., Text]) -> None:
         console.print(text(Cell(body, block.tone)), soft_wrap=True)
     elif isinstance(block, Code):
         console.print(text(block.text), soft_wrap=True)
+
+
+def _rows_that_fit(figures: Sequence[Figure], width: int) -> list[Sequence[Figure]]:
+    sizes = [max(map(cell_len, (each.label, each.value, each.detail))) + _HEADLINE_GAP for each in figures]
+    if len(figures) < 2 or sum(sizes) <= width:
+        return [figures]
+    half = (len(figures) + 1) // 2
+    return [*_rows_that_fit(figures[:half], width), *_rows_that_fit(figures[half:], width)]
 
 
 def _draw_row(console: Console, cells: list[tuple[Text, str, int]]) -> None:

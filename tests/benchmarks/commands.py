@@ -50,9 +50,14 @@ def main(scratch):
     )
     chatty = shown_over_hyperfines(scratch, 10, "seq", "1000000")
     show("seq 1000000: time shown, over hyperfine's", chatty, "near 1")
-    show("true: time shown, over hyperfine's", shown_over_hyperfines(scratch, 20, "true"), "at most 1.3")
-    wall = stat(scratch, 20, "true")[0] / run("perf", "stat", "-r", 20, "true")[0]
-    show("-r 20 true: wall time, over perf stat's", wall, "at most 10")
+    shown = statistics.median(shown_over_hyperfines(scratch, 20, "true") for _ in range(5))
+    show("true: time shown, over hyperfine's", shown, "at most 1.3")
+    walls = [stat(scratch, 20, "true")[0] / run("perf", "stat", "-r", 20, "true")[0] for _ in range(5)]
+    show("-r 20 true: wall time, over perf stat's", statistics.median(walls), "at most 10")
+    python_s = min(run(sys.executable, "-c", "pass")[0] for _ in range(10))
+    for words in (["--version"], ["--help"], ["stat", "--help"]):
+        seconds = min(run(sys.executable, "-m", "perfkit", *words)[0] for _ in range(10))
+        show(f"{' '.join(words)}: wall time, over Python's start", seconds / python_s, "")
 
 
 if __name__ == "__main__":

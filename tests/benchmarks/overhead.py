@@ -1,13 +1,14 @@
 """What perfkit adds to a measurement, beside a bare script and beside its peers.
 
     python tests/benchmarks/overhead.py [--torchbench DIR] [--long SECONDS]
-    python3 tests/benchmarks/overhead.py --board      # on the emulated board, with --exact
+    python3 tests/benchmarks/overhead.py --board      # on an emulated machine
 
 Every figure is a ratio, or a difference, between tools that took turns within this one run.
 """
 
 import argparse
 import contextlib
+import functools
 import importlib.util
 import json
 import os
@@ -83,28 +84,46 @@ def empty_step(scratch):
     show("empty step: time added", f"{added_ns:+.0f} ns", "under 1 µs")
 
 
+def side_by_side(*commands):
+    """Each one's CPU seconds. They run at once on one CPU, so that the machine's drift hits them alike."""
+    pin = functools.partial(os.sched_setaffinity, 0, {max(os.sched_getaffinity(0))})
+    env = {**ENV, "OMP_NUM_THREADS": "1"}
+    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    started = [
+        subprocess.Popen(list(map(str, words)), env=env, preexec_fn=pin, **quiet) for words in commands
+    ]
+    ends = [os.wait4(process.pid, 0) for process in started]
+    if any(status for _, status, _ in ends):
+        sys.exit(f"One of {commands} failed.")
+    return [usage.ru_utime + usage.ru_stime for _, _, usage in ends]
+
+
+def cpu_time(scratch, rounds):
+    """Both sides take 13 steps. The step that perfkit profiles is part of its cost."""
+    script = (sys.executable, HERE / "bare.py", "BERT_pytorch", 2, 10)
+    ours = (sys.executable, "-m", "perfkit", "stat", "BERT_pytorch", "--out", scratch)
+    ours += ("--warmup", 2, "--iterations", 10, "--threads", 1)
+    for label, command, target in (
+        ("CPU time of stat BERT_pytorch over bare's", ours, "at most 1.08"),
+        ("  with --no-operators", (*ours, "--no-operators"), ""),
+        ("  the bare script over itself", script, "near 1"),
+    ):
+        ratios = [first / second for first, second in (side_by_side(command, script) for _ in range(rounds))]
+        show(label, f"{statistics.median(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})", target)
+
+
 def main_job(scratch, rounds):
-    """The bare script takes as many steps as the run before it did, the operators' extra one included."""
-    ours, theirs, cpu, plain, our_peaks, their_peaks = [], [], [], [], [], []
+    """The bare script takes as many steps as the run before it did."""
+    ours, theirs, our_peaks, their_peaks = [], [], [], []
     for _ in range(rounds):
-        record, our_cpu_s = stat(scratch, "BERT_pytorch")
-        steps = (steps_of(record, "warmup") + 1, steps_of(record, "steady"))
-        figures, bare_cpu_s = bare("BERT_pytorch", *steps)
-        _, plain_cpu_s = bare("BERT_pytorch", *steps, prefix=("perf", "stat", "-o", os.devnull))
+        record, _ = stat(scratch, "BERT_pytorch")
+        figures, _ = bare("BERT_pytorch", steps_of(record, "warmup"), steps_of(record, "steady"))
         ours.append(metrics_of(record).latency_s)
         theirs.append(figures["latency_s"])
         our_peaks.append(metrics_of(record).peak_rss_bytes)
         their_peaks.append(figures["peak_rss_bytes"])
-        cpu.append(our_cpu_s / bare_cpu_s)
-        plain.append(plain_cpu_s / bare_cpu_s)
     show("BERT_pytorch: step time over bare's", interval(ours, theirs), "contains 1")
     show("BERT_pytorch: worker's peak over bare's", interval(our_peaks, their_peaks), "at most 1.02")
-    show(
-        "BERT_pytorch: whole command's CPU time over bare's", f"{statistics.median(cpu):.3f}", "at most 1.15"
-    )
-    show("  the same for plain perf stat", f"{statistics.median(plain):.3f}")
-    share = statistics.median(theirs) * steps[1] * metrics_of(record).threads / plain_cpu_s
-    show("  the steady steps' share of what plain perf stat counts", f"{share:.0%}")
 
 
 def peak_memory(scratch):
@@ -181,7 +200,7 @@ def memory_and_size(scratch, seconds):
 
 
 def on_board(scratch):
-    """With --exact an instruction takes one nanosecond, so CPU time counts a whole tree's instructions."""
+    """An emulated instruction takes one nanosecond, so CPU time counts a whole tree's instructions."""
     steps = ("--warmup", 2, "--iterations", 5)
     stat(scratch, scratch / "empty.py", *steps)  # fills the page cache, and compiles what has no bytecode
     empty, _ = stat(scratch, scratch / "empty.py", *steps)
@@ -194,12 +213,13 @@ def on_board(scratch):
         "steady count that is the steps', at 10 M a step", f"{1 - ours / (ours + 5e7):.3%}", "at least 99.9%"
     )
     show("  for BERT_tiny", f"{1 - ours / totals(record, 'steady')['instructions'].value:.3%}")
-    show("all that stat adds, over `import torch`", f"{(our_s - bare_s) / torch_s:.3f}", "at most 0.6")
+    show("all that stat adds, over `import torch`", f"{(our_s - bare_s) / torch_s:.3f}", "at most 0.35")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--board", action="store_true")
+    parser.add_argument("--cpu-only", action="store_true")
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--long", type=int, default=50, help="seconds of the long run")
     parser.add_argument("--torchbench", type=Path)
@@ -210,6 +230,9 @@ def main():
         (scratch / "empty.py").write_text("def build(config):\n    return lambda: None\n")
         if arguments.board:
             on_board(scratch)
+            return
+        cpu_time(scratch, arguments.rounds)
+        if arguments.cpu_only:
             return
         empty_step(scratch)
         main_job(scratch, arguments.rounds)

@@ -215,3 +215,10 @@ def test_a_roof_from_torch_alone_says_so():
     roofline = roofline_of(run(operators=timed(flops=1e8, moved_bytes=1e6), roofline=roofs((1e9, False))))
     assert roofline.compute.source == "the best that torch reached"
     assert roofline.placed[0].of_roof == pytest.approx(1)
+
+
+@pytest.mark.parametrize("symbol", [GENERIC, ("libm.so.6", "expf")], ids=lambda symbol: symbol[1])
+def test_advice_names_no_build_while_the_vector_version_is_unknown(symbol):
+    machine = {"arch": "riscv64", "vector": "RVV", "isa": "rv64imafdcv", "kernel": "5.10.113"}
+    first = warnings_of(run(kernels=sampled({symbol: 99}), machine=machine))[0]
+    assert "perfkit doctor" in first.advice and "no vector extension" not in first.advice

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from perfkit.analysis import symbols
 from perfkit.analysis.findings import Finding
-from perfkit.analysis.findings.torch_build import vector_extension
 from perfkit.analysis.kernels import MOSTLY_SCALAR, Kernel, chief_of, evidence, share_of_work, vector_share
 from perfkit.analysis.operators import by_operator, dtype_of, heaviest_first, share_of, vector_shares
 from perfkit.analysis.porting import NOT_ARITHMETIC, benchmark_line, candidates
 from perfkit.analysis.roofline import instructions_event, instructions_per_flop
 from perfkit.analysis.units import figure, percent
+from perfkit.analysis.vectors import DRAFT, FIND_THE_VERSION, UNKNOWN_VERSION, vector_extension
 from perfkit.record.extras import OPERATORS
 from perfkit.record.profile import Operators
 from perfkit.record.run import Record
@@ -23,14 +23,14 @@ _SCALAR_INSTRUCTIONS_PER_FLOP = 0.75
 _LEAST_FLOPS_PER_CALL = 2e6  # below this, the call's own instructions blur the figure
 _LEAST_FLOPS_PER_BYTE = 4  # below this, loads do
 
-_DRAFT = "RVV 0.7.1"
 _DRAFT_TOOLS = "Use the Xuantie toolchain, or GCC 14 with -march=rv64gc_xtheadvector."
 
 _BLAS_ADVICE = {
     "RVV": "This CPU has vectors (RVV): build OpenBLAS 0.3.28 or later with TARGET=RISCV64_ZVL128B (ZVL256B "
     "for 256-bit vectors), and have torch load it.",
-    _DRAFT: "This CPU has draft vectors (RVV 0.7.1): build OpenBLAS with TARGET=C910V, which needs "
+    DRAFT: "This CPU has draft vectors (RVV 0.7.1): build OpenBLAS with TARGET=C910V, which needs "
     "the Xuantie toolchain, and have torch load it.",
+    UNKNOWN_VERSION: FIND_THE_VERSION,
     "": "This CPU reports no vector extension, so the kernel has to be scalar: try more --threads or a "
     "smaller model. If the core does have RVV, boot Linux 6.5 or later so that it shows, and build OpenBLAS "
     "with TARGET=RISCV64_ZVL128B.",
@@ -135,7 +135,7 @@ def _scalar_products(record: Record, operators: Operators) -> Iterator[Finding]:
             f"{extension}."
         )
         advice = "Build the library at the top of the kernels' table for this CPU's vectors."
-        advice += f" {_DRAFT_TOOLS}" if extension == _DRAFT else ""
+        advice += f" {_DRAFT_TOOLS}" if extension == DRAFT else ""
         yield Finding("scalar-kernel", "warning", seen, advice, share)
 
 
@@ -150,8 +150,10 @@ def _scalar_math(record: Record, kernels: list[Kernel]) -> Iterator[Finding]:
     seen += _measured(kernels, symbols.SCALAR_LIBM)
     if forced := record.software.environment.get("ATEN_CPU_CAPABILITY"):
         advice = f"Unset ATEN_CPU_CAPABILITY, which is {forced}."
-    elif (extension := vector_extension(record)) == _DRAFT:
-        advice = f"SLEEF has no functions for {_DRAFT}, so write a vector kernel for it. {_DRAFT_TOOLS}"
+    elif (extension := vector_extension(record)) == DRAFT:
+        advice = f"SLEEF has no functions for {DRAFT}, so write a vector kernel for it. {_DRAFT_TOOLS}"
+    elif extension == UNKNOWN_VERSION:
+        advice = f"Give the operator a vector kernel. {FIND_THE_VERSION}"
     elif extension:
         advice = f"Give the operator a vector kernel: SLEEF has these functions for {extension}."
     else:
@@ -172,7 +174,7 @@ def _scalar_code(record: Record) -> Iterator[Finding]:
         f"{first.samples:,} samples are vector instructions, and this CPU has {extension}."
     )
     advice = "The report lists its hottest loop."
-    advice += f" {_DRAFT_TOOLS}" if extension == _DRAFT else ""
+    advice += f" {_DRAFT_TOOLS}" if extension == DRAFT else ""
     if line := benchmark_line(record, first.operator):
         advice += f" `{line}` benchmarks it alone."
     yield Finding("scalar-kernel", "warning", seen, advice, first.gain)

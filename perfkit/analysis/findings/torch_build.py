@@ -5,19 +5,12 @@ from collections.abc import Iterator
 
 from perfkit.analysis.findings import Finding, Severity
 from perfkit.analysis.symbols import is_generic_core
-from perfkit.analysis.vectors import DRAFT, RVV, UNKNOWN_VERSION, vector_extension
+from perfkit.analysis.vectors import DRAFT, FIND_THE_VERSION, RVV, UNKNOWN_VERSION, vector_extension
 from perfkit.record.machine import Torch
 from perfkit.record.run import Record
 
-__all__ = ["find", "vector_extension"]
-
 _SCALAR = ("DEFAULT", "NO AVX")
 _DRAFT_ADVICE = "RVV 1.0 code raises SIGILL here: this core needs a toolchain that targets xtheadvector."
-_FIND_THE_VERSION = (
-    "Before you build anything, run `perfkit doctor` on the board: it tries the instructions, "
-    "and tells RVV 1.0 "
-    "from its draft. Code for one raises SIGILL on the other."
-)
 _SWITCHED_OFF = (
     " This kernel keeps the vector unit off. Linux 6.14 and later turn it on with `mitigations=off`, which "
     "opens the GhostWrite hole on a C910 or C920."
@@ -28,12 +21,12 @@ _VECTOR_ADVICE = {
     "AVX-512": "Use a build with AVX2 and AVX-512 kernels, such as PyTorch's own wheels.",
     RVV: "Build torch with GCC 14 or Clang 17 and -march=rv64gcv, so that the compiler vectorises them.",
     DRAFT: _DRAFT_ADVICE,
-    UNKNOWN_VERSION: _FIND_THE_VERSION,
+    UNKNOWN_VERSION: FIND_THE_VERSION,
 }
 _BLAS_ADVICE = {
     RVV: "Matrix products run there: build OpenBLAS with TARGET=RISCV64_ZVL128B.",
     DRAFT: "Matrix products run there: build OpenBLAS with TARGET=C910V, which takes the Xuantie toolchain.",
-    UNKNOWN_VERSION: _FIND_THE_VERSION,
+    UNKNOWN_VERSION: FIND_THE_VERSION,
 }
 _VECTOR_MARCH = re.compile(r"-march=(rv64[a-uw-z]*v|\S*_(v\d|zve|xtheadvector)|rva23)")
 _CPUINFO_ERROR = re.compile(r"^.*(?:Error in cpuinfo|initialize cpuinfo|Unknown CPU).*$", re.MULTILINE)
@@ -74,7 +67,7 @@ def _version(record: Record) -> Iterator[Finding]:
         )
     elif extension == UNKNOWN_VERSION:
         seen = "This CPU has vectors, and perfkit cannot tell their version."
-        yield Finding("vector-version", "note", seen, _FIND_THE_VERSION)
+        yield Finding("vector-version", "note", seen, FIND_THE_VERSION)
 
 
 def _vector(record: Record, torch: Torch) -> Iterator[Finding]:

@@ -48,14 +48,19 @@ def _become_workload(gate: int, report: int, clock: int) -> None:
             _signal.signal(number, _signal.SIG_DFL)
         for number in ignored:
             _signal.signal(number, _signal.SIG_IGN)
+        # A rehearsal that must fail. Its page faults would otherwise fall in the workload's time.
+        try:
+            os.execve(b"/", argv, env)
+        except OSError:
+            pass
         if not file.read(1):
             os._exit(1)
-    os.write(clock, b"%d" % time.monotonic_ns())
-    try:
-        os.execve(path, argv, env)
-    except OSError as error:
-        os.write(2, argv[0] + f": {error.strerror}\n".encode())
-        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+        os.write(clock, b"%d" % time.monotonic_ns())
+        try:
+            os.execve(path, argv, env)
+        except OSError as error:
+            os.write(2, argv[0] + f": {error.strerror}\n".encode())
+            os._exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
 def _kill_children() -> bool:

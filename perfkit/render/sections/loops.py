@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from perfkit.analysis import symbols
-from perfkit.analysis.findings.torch_build import vector_extension
 from perfkit.analysis.kernels import Kernel, sampled
 from perfkit.analysis.units import counted, percent
+from perfkit.analysis.vectors import vector_extension
 from perfkit.disassembly import DIALECTS, Disassembler, Instruction, find_disassembler
 from perfkit.record.profile import Excerpt
 from perfkit.record.run import Record

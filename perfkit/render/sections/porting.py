@@ -16,20 +16,22 @@ _MOST_ROWS = 12
 def sections(record: Record) -> Iterator[Section]:
     if not (ranked := candidates(record)[:_MOST_ROWS]):
         return
+    has_operators = bool(ranked[0].operator)
+    # The kernel's long name comes last, so that a phone shows the figures without scrolling.
     rows: list[list[str | Cell]] = [
         [
-            each.operator,
-            each.kernel.symbol,
+            each.operator if has_operators else each.kernel.symbol,
             Cell(percent(each.share), bar=each.share),
             Cell(percent(each.vector_share), "bad" if each.is_scalar else "good"),
-            f"{each.samples:,}",
             percent(each.gain),
+            f"{each.samples:,}",
+            *([each.kernel.symbol] if has_operators else []),
         ]
         for each in ranked
     ]
-    first = 0 if ranked[0].operator else 1
-    columns = ["Operator", "Kernel", "Share", "Vector", "Samples", "Gain"]
-    table = Table(columns[first:], [row[first:] for row in rows], "llrrrr"[first:], _BRIEF_ROWS)
+    figures = ["Share", "Vector", "Gain", "Samples"]
+    columns = ["Operator", *figures, "Kernel"] if has_operators else ["Kernel", *figures]
+    table = Table(columns, rows, "lrrrrl"[: len(columns)], _BRIEF_ROWS)
     scalar = [each for each in ranked if each.is_scalar]
     words = (
         f"Code that is still scalar (under {percent(MOSTLY_SCALAR)} vector) comes first, and takes "

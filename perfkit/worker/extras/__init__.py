@@ -6,6 +6,7 @@ must be plain JSON, under `extras[name]`. If it raises or crashes the worker, th
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -26,3 +27,10 @@ class Context:
     first_outputs: Any = None  # only for the fingerprint, which is taken right after the first step
     tell: Callable[[Message], object] = lambda _: None  # the supervisor
     hazards: Json = field(default_factory=dict)  # what earlier passes noticed, for the hazards pass
+
+    @property
+    def is_compiled(self) -> bool:
+        dynamo = sys.modules.get("torch._dynamo.utils")
+        if dynamo and dynamo.counters.get("stats", {}).get("unique_graphs"):
+            return True
+        return (self.workload.mode or self.config.mode) in ("compile", "aot")

@@ -14,7 +14,6 @@ from typing import Any
 
 from ..switch import Switch
 from . import Context
-from .operators import _is_compiled
 
 _HARMLESS_SLOWING = 1.1
 _MOST_EVENTS = 50_000  # reading the profiler's events back costs more than the steps that made them
@@ -82,7 +81,7 @@ def _trace(context: Context, steps: _Steps) -> dict[str, Any]:
 
     use_device(context.config.device)
     spans, room = Spans(), 1  # the first step shows how many more there is room for
-    marking = not _is_compiled(context)  # a hook would make dynamo compile again
+    marking = not context.is_compiled  # a hook would make dynamo compile again
     with timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
         while room > 0 and not steps.is_enough():
             with timeline.profiling(shapes=False) as results:

@@ -15,9 +15,8 @@ def run(context: Context) -> dict[str, Any]:
     result: dict[str, Any] = {"after": context.options["watch"].resident}
     if hasattr(sys.modules.get("torch"), "__version__"):
         from ..profiling.allocations import tensor_memory
-        from .operators import _is_compiled
 
         # A hook on the modules would make dynamo compile again.
-        workload, marking = context.workload, not _is_compiled(context)
+        workload, marking = context.workload, not context.is_compiled
         result.update(tensor_memory(workload.step, context.synchronize, workload.module, marking))
     return result

@@ -32,7 +32,7 @@ def run(context: Context) -> dict[str, Any]:
     from ..profiling.tally import Tally, use_device
 
     use_device(context.config.device)
-    detail, compiled = bool(context.options.get("detail")), _is_compiled(context)
+    detail, compiled = bool(context.options.get("detail")), context.is_compiled
     steps = max(1, min(_MOST_STEPS, int(_ENOUGH_S / context.step_s))) if detail and context.step_s else 1
     marking = detail and not compiled  # a hook would make dynamo compile again
     with timeline.marking_modules(context.workload.module) if marking else contextlib.nullcontext():
@@ -77,7 +77,9 @@ def _undisturbed_recording(context: Context, steps: int) -> Any:
         if best is None or latest.seconds < best.seconds:
             best = latest
         lost_s = max(best.waits.preempted_s, min(best.waits.off_cpu_s, best.seconds - context.step_s))
-        if lost_s < _LOST_SHARE * best.seconds or time.monotonic() > deadline:
+        # If the steady steps lost as much, the machine is always busy, and a long step is not repeated.
+        is_usual = _ENOUGH_S < best.seconds < context.step_s * (1 + _LOST_SHARE)
+        if lost_s < _LOST_SHARE * best.seconds or is_usual or time.monotonic() > deadline:
             break
     return best
 
@@ -95,6 +97,7 @@ def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, A
     from ..profiling.counts import read_steps
 
     events: list[str] = []
+    refused: dict[str, OSError] = {}
     for encodings in passes or [{}]:
         fresh = {name: value for name, value in encodings.items() if name not in events}
         if events and not fresh:
@@ -104,24 +107,17 @@ def _count(context: Context, steps: int, measured: Any, passes: list[dict[str, A
             readings = read_steps(context.workload.step, context.synchronize, counters, steps)
             seconds = time.perf_counter() - started
             short = counters.multiplexed()
+            refused.update(counters.refused)
         sound = [name for name in counters.names if name not in short]
         events += sound
         measured.moved_bytes, measured.nanoseconds = readings.moved_bytes, readings.nanoseconds
         for key, counts in readings.counts.items():
             measured.counts.setdefault(key, {}).update({name: counts[name] for name in sound})
     if lost := sorted({name for encodings in passes for name in encodings} - set(events)):
-        print(
-            f"The operators have no counts of {', '.join(lost)}: no counter could be held throughout.",
-            file=sys.stderr,
-        )
+        causes = {refused[name].strerror if name in refused else None for name in lost}
+        why = "; ".join(sorted(cause or "no counter could be held throughout" for cause in causes))
+        print(f"The operators have no counts of {', '.join(lost)}: {why}.", file=sys.stderr)
     return {"events": events, "counted_step_s": seconds / steps}
-
-
-def _is_compiled(context: Context) -> bool:
-    dynamo = sys.modules.get("torch._dynamo.utils")
-    if dynamo and dynamo.counters.get("stats", {}).get("unique_graphs"):
-        return True
-    return (context.workload.mode or context.config.mode) in ("compile", "aot")
 
 
 def _page_fault_s() -> float | None:
