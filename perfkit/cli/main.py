@@ -1,10 +1,14 @@
 """The `perfkit` command. It answers `--version` and `--help` before anything slow is imported."""
 
+import atexit
+import gc
 import os
 import sys
 
 from perfkit._version import VERSION
 from perfkit.cli.index import top_help
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main(argv: "list[str] | tuple[str, ...] | None" = None) -> int:
@@ -17,6 +21,20 @@ def main(argv: "list[str] | tuple[str, ...] | None" = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         return 0
+    if argv is None:  # the process is ours, and most of its objects are modules that live to its end
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
+    _import_typer_without_boxes()
     from perfkit.cli.app import run
 
     return run(arguments)
+
+
+def _import_typer_without_boxes() -> None:
+    """Older typers import a Markdown parser for their boxed help, which perfkit does not use."""
+    if "typer" not in sys.modules:
+        sys.modules["typer.rich_utils"] = None  # type: ignore[assignment]  # its import then fails
+        try:
+            import typer  # noqa: F401
+        finally:
+            del sys.modules["typer.rich_utils"]

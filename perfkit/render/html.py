@@ -1,6 +1,8 @@
 """A document as one HTML file that needs no script and no network, and holds its records."""
 
+import contextlib
 import functools
+import pickle
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from markupsafe import Markup, escape
 from perfkit._version import VERSION
 from perfkit.analysis.findings import Finding
 from perfkit.analysis.units import counted, listed
+from perfkit.caches import user_cache
 from perfkit.record.reading import EMBED_ID, MOST_UNPACKED_BYTES, embed
 from perfkit.record.run import Record
 from perfkit.record.versions import to_json
@@ -64,10 +67,27 @@ def _embedded(records: Sequence[Record]) -> str:
     )
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling them takes a board longer than the rest of the report. A cache that fails costs only that."""
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        bytecode_cache=_CompiledTemplates(str(user_cache() / "templates" / jinja2.__version__)),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.globals |= {
         "lay_out": lay_out,

@@ -77,7 +77,7 @@ def _write(records: list[Record], document: Document, out: Path, is_latest: bool
         path = save_record(records[0], out)
         if is_latest:
             point_latest(path)
-        return write_run_report(records[0], path, is_latest=is_latest)
+        return write_run_report(document_of(records), path, is_latest=is_latest)
     for record in records:
         if record.case.kind == "import":
             save_record(record, out)

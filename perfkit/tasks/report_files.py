@@ -4,15 +4,13 @@ from pathlib import Path
 
 from perfkit.atomic import write_atomically
 from perfkit.record.reading import OVERVIEW
-from perfkit.record.run import Record
 from perfkit.record.storage import point_latest
 from perfkit.render.document import Document
 from perfkit.render.formats import render
-from perfkit.render.report import document_of
 
 
-def write_run_report(record: Record, record_path: Path, *, is_latest: bool = True) -> Path:
-    return _write(document_of([record]), record_path.with_suffix(".html"), is_latest)
+def write_run_report(document: Document, record_path: Path, *, is_latest: bool = True) -> Path:
+    return _write(document, record_path.with_suffix(".html"), is_latest)
 
 
 def write_overview(document: Document, out: Path, *, is_latest: bool = True) -> Path:

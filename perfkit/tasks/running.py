@@ -25,6 +25,7 @@ class Measured:
     problems: Sequence[str] = ()  # of boards that failed
     resumable: bool = False
     unwritten: Sequence[str] = ()  # why reports are missing
+    document: Document | None = None  # of a lone record, made for its report
 
     @property
     def all_ok(self) -> bool:
@@ -42,13 +43,16 @@ def out_folder(settings: Settings) -> str:
 def carry_out(plan: Plan, settings: Settings, observer: Observer) -> Measured:
     outcome = execute_anywhere(plan, settings, observer)
     records, unwritten = [read_record(path) for path in outcome.paths], []
+    document = document_of(records) if len(records) == 1 else None
     try:
         for record, path in zip(records, outcome.paths, strict=True):
-            if len(records) == 1 or not path.with_suffix(".html").exists():
-                write_run_report(record, path)
+            if document or not path.with_suffix(".html").exists():
+                write_run_report(document or document_of([record]), path)
     except (OSError, ImportError) as error:
         unwritten.append(_unwritten(error, path))
-    return Measured(records, outcome.paths, outcome.interrupted, outcome.problems, plan.resume, unwritten)
+    return Measured(
+        records, outcome.paths, outcome.interrupted, outcome.problems, plan.resume, unwritten, document
+    )
 
 
 def conclude(
@@ -62,7 +66,7 @@ def conclude(
     """By default the document is the records' own, and the status is theirs."""
     records, paths = measured.records, measured.paths
     notes, warnings = list(notes), [*warnings, *measured.unwritten, *measured.problems]
-    document = document or (document_of(records) if records else None)
+    document = document or measured.document or (document_of(records) if records else None)
     if len(records) == 1 and paths[0].exists():
         report = paths[0].with_suffix(".html")
         notes += [f"Record: {paths[0]}", *([f"Report: {report}"] if report.exists() else [])]

@@ -10,6 +10,7 @@ from perfkit.errors import PerfkitError, nearest
 from perfkit.measure.cases import make_case, make_method
 from perfkit.measure.plan import Plan
 from perfkit.measure.prepare import as_bad_input, resolve
+from perfkit.measure.process.job import OPERATOR_MIN_TIME_S
 from perfkit.record.case import Case
 from perfkit.settings.table import Settings
 from perfkit.worker.names import WorkloadName
@@ -18,7 +19,6 @@ from perfkit.worker.workloads.operators.catalog import builtin_tests, file_tests
 from perfkit.worker.workloads.operators.definition import Test
 
 # With as much again to warm up, the tag `short` takes about a minute.
-OPERATOR_MIN_TIME_S = 0.2
 _DEFAULT_TAG = "short"
 
 

@@ -9,7 +9,6 @@ from perfkit.measure.for_scripts import with_perfkit
 from perfkit.measure.journal import Journal
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.child import Child, Exit
-from perfkit.measure.process.command_sampling import CommandSampling
 from perfkit.measure.process.output import Output
 from perfkit.measure.process.perfs import Perfs
 from perfkit.measure.process.regions import Regions
@@ -34,6 +33,8 @@ def measure_command(prepared: Prepared, journal: Journal, session: Session, stdi
         perfs.drop_fifos()
         sampling = None
         if KERNELS.was_asked(journal.header.record) and len(journal.processes) == 1:
+            from perfkit.measure.process.command_sampling import CommandSampling
+
             sampling = CommandSampling(session.perf, journal, child.pid)
             cleanup.callback(sampling.close)
         regions = Regions(journal, child.pid, lambda: perfs.tell(_SLOT, "disable"))

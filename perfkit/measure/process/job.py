@@ -4,7 +4,6 @@ import dataclasses
 import math
 
 from perfkit.measure.journal import Journal
-from perfkit.measure.operators.plan import OPERATOR_MIN_TIME_S
 from perfkit.measure.prepare import Prepared
 from perfkit.measure.process.perfs import Perfs
 from perfkit.record.emulators import is_emulator
@@ -13,6 +12,7 @@ from perfkit.worker.protocol import Job
 
 WARMUP_S = 2.0
 STEADY_S = 5.0
+OPERATOR_MIN_TIME_S = 0.2
 _LEAST_STEADY_STEPS = 5
 # An emulator's counts repeat, and its seconds are dear. This window is 20 million instructions under
 # -icount, which keeps a phase's own cost, some 20,000, out of even the shortest step's figure.

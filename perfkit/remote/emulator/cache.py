@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfkit.caches import user_cache
 from perfkit.errors import PerfkitError
 from perfkit.measure.progress import Observer
 
@@ -17,8 +18,7 @@ _UNQUOTABLE = re.compile(r'[:;"%$\\\n]')  # for one of ld.so, apt and ssh
 
 
 def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.abspath(os.environ.get("PERFKIT_CACHE") or os.path.join(caches, "perfkit"))
+    folder = str(user_cache())
     if found := _UNQUOTABLE.search(folder):
         raise PerfkitError(
             f"The emulator cannot live in {folder}, as that path holds {found[0]!r}. "

@@ -9,13 +9,13 @@ from perfkit.analysis.evidence import INSTRUCTIONS, PEAK_MEMORY, TTFB, is_count,
 from perfkit.analysis.gates import parse_gates
 from perfkit.measure.cases import Workload
 from perfkit.measure.operators.plan import (
-    OPERATOR_MIN_TIME_S,
     Selection,
     candidates,
     operator_plan,
     select,
 )
 from perfkit.measure.plan import Plan
+from perfkit.measure.process.job import OPERATOR_MIN_TIME_S
 from perfkit.record.extras import IMPORTS, KERNELS, MEMORY, OPERATORS
 from perfkit.settings.commands import AbSettings, StatSettings, VerdictSettings
 from perfkit.settings.table import canonical
