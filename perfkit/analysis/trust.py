@@ -24,7 +24,7 @@ _DOUBTS = DISTURBANCES | {
     "threads-overridden": "another number of threads than was asked for",
     "threads-oversubscribed": "more threads than CPUs",
     "background-work": "work that was left running",
-    "multiplexed": "counts that are estimates",
+    "multiplexed": "events that were counted for only a part of the time",
     "passes-disagree": "passes that disagree",
     "suspect-counts": "impossible counts",
     "misleading-events": "events that count something else",

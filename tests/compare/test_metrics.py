@@ -211,7 +211,7 @@ def test_the_change_is_put_down_to_its_operator_and_kernel():
 
 def test_instructions_and_ipc_are_in_the_headline():
     record = make_record(counts={"instructions": 5 * 56e6, "cycles": 5 * 112e6}, machine=QEMU)
-    warning, headline = document_of([record]).sections[0].blocks
+    warning, headline, _trust = document_of([record]).sections[0].blocks
     assert "not the hardware's" in warning.text
     assert Figure("Instructions a step", "56.0 M", "IPC 0.500") in headline.figures
 

@@ -63,7 +63,10 @@ def test_users_text_stays_text_in_every_format(text):
 
 def test_a_report_needs_no_network_and_no_script():
     tags = Tags(html := render(document_of([make_record()]), "html")).seen
-    assert not any(name in ("src", "href") for _, names in tags for name in names)
+    assert not any("src" in names for _, names in tags)
+    links = re.findall(r'\bhref="([^"]*)"', html)
+    assert len(links) == sum("href" in names for _, names in tags)
+    assert all(link.startswith("#") and f'id="{link[1:]}"' in html for link in links)
     assert "url(" not in html and re.findall("<script[^>]*>", html) == [
         '<script type="application/json" id="perfkit-records">'
     ]

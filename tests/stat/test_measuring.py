@@ -178,4 +178,5 @@ def test_help_imports_neither_torch_nor_pandas():
         command = [sys.executable, "-X", "importtime", "-m", "perfkit", *words]
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-        assert "typer" in imported and not imported & {"torch", "pandas", "jinja2"}
+        assert "perfkit.cli.main" in imported and not imported & {"torch", "pandas", "jinja2"}
+        assert ("typer" in imported) == ("stat" in words)

@@ -42,7 +42,7 @@ def find(record: Record) -> Iterable[Finding]:
         yield Finding(
             "dead-output",
             "warning",
-            f"The output's RMS is {rms:.1e}, so agreement in it says little.",
+            f"The output's RMS is {rms:.1e}, which is so near zero that agreement means little.",
             "Use trained weights, or ones that keep activations near 1.",
         )
 
@@ -63,12 +63,12 @@ def _advice(check: Check) -> str:
     if not check.reference:
         return "No reference was saved. Try --dtype fp32, and look at that layer's weights and inputs."
     if "different" in (check.weights, check.inputs):
-        return "The data differ, so this says nothing of the arithmetic."
+        return "The data differ, so this does not show that the arithmetic is wrong."
     if (check.weights, check.inputs) == ("same", "same"):
         cause = "The weights and inputs are the same, so the arithmetic differs."
     else:
         hidden = "weights" if check.weights == "unknown" else "inputs"
         cause = f"The {hidden} could not be compared: make sure that they are the same."
     if len(check.layers) == 1:
-        return f"{cause} Only the output could be compared; two eager modules are compared layer by layer."
+        return f"{cause} Only the output could be compared. Use two eager modules to compare each layer."
     return f"{cause} `perfkit ops --check` tests each operator alone."

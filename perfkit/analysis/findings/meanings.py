@@ -14,8 +14,8 @@ _BASES = {
         "firmware used."
     ),
     "stock firmware": (
-        "The meanings are those of the board's stock firmware, as Linux cannot see the mapping in use; "
-        "other firmware may differ."
+        "The meanings are those of the board's stock firmware, because Linux cannot see the mapping "
+        "that is in use. Other firmware may count other things."
     ),
 }
 # As Linux maps the generic cache events, in arm_pmuv3.c and arch/x86/events.
@@ -30,7 +30,7 @@ def find(record: Record) -> Iterator[Finding]:
         if programmable and record.machine.arch.startswith("riscv"):
             seen = (
                 f"perfkit has no notes on this core, and on RISC-V the firmware decides what "
-                f"{named(programmable)} count: it may not be what the names say."
+                f"{named(programmable)} count. That may not be what their names say."
             )
             yield Finding("unknown-core", "note", seen, "Describe the core in a file named by PERFKIT_CORES.")
         elif "cache-misses" in programmable and (level := _cache_level(record.machine)):
@@ -40,7 +40,7 @@ def find(record: Record) -> Iterator[Finding]:
     elif core.emulated:
         if counted:
             seen = f"This machine is {core.name}: its cycles, IPC, TLB misses and times describe no hardware."
-            advice = "Instructions are a true count only under -icount; without it they are clock ticks too."
+            advice = "Instructions are a true count only with -icount. Without it, they are clock ticks."
             yield Finding("emulated", "note", seen, advice)
     elif programmable:
         yield from _meanings(core, programmable)
@@ -71,5 +71,5 @@ def _meanings(core: Core, events: list[str]) -> Iterator[Finding]:
     else:
         doubted = [name for name in events if name not in known or not known[name].confirmed]
         doubts = f" The meaning of {named(doubted)} is unconfirmed." if doubted else ""
-        seen = f"Events are read by perfkit's notes on the {core.name}.{doubts}{no_rates}"
+        seen = f"The meaning of each event comes from perfkit's notes on the {core.name}.{doubts}{no_rates}"
         yield Finding("event-meanings", "note", seen, basis if known else "")

@@ -34,9 +34,8 @@ def find(record: Record) -> Iterator[Finding]:
             "may misread one."
         )
         advice = (
-            "`ls /sys/bus/event_source/devices /sys/bus/platform/drivers/*pmu*` and `dmesg | "
-            "grep -i pmu` would "
-            "tell. If you know what a code means there, write it as cpu/config=0x1f/."
+            "`ls /sys/bus/event_source/devices /sys/bus/platform/drivers/*pmu*` and `dmesg | grep -i pmu` "
+            "should name the driver. If you know what a code means there, write it as cpu/config=0x1f/."
         )
         yield Finding("unknown-pmu-driver", "note", seen, advice)
     yield from _lost_by_operators(record)
@@ -70,14 +69,19 @@ def _cores_own_advice(record: Record, missing: list[Event]) -> str:
 def _no_counters(record: Record) -> Finding:
     subject = "The machine that made this file" if record.case.kind == "import" else "This machine"
     seen = f"{subject} has no hardware counters, so cycles, instructions and the like are not supported."
-    advice = "Most virtual machines hide them; bare metal, or a VM with a virtual PMU, has them."
+    advice = "Most virtual machines hide the counters. Use a real machine, or turn on a virtual PMU."
     if record.machine.arch.startswith("riscv"):
         advice = "They need CONFIG_RISCV_PMU_SBI in the kernel, and firmware with the SBI PMU extension."
         if record.case.kind == "import" and any(event.privilege == "user" for event in events_of(record)):
             advice = "Or the core refuses the `:u` that perf adds for an ordinary user: try it as root."
     elif any(split_name(event.name).privilege == "user" for event in events_of(record)):
         advice += "" if record.machine.arch else " A RISC-V core that refuses `:u` looks the same."
-    return Finding("no-hardware-counters", "note", seen, f"Times and software events are sound. {advice}")
+    return Finding(
+        "no-hardware-counters",
+        "note",
+        seen,
+        f"Times and software events are valid. {advice}",
+    )
 
 
 def _what_is_missing(missing: list[Event]) -> str:
@@ -100,10 +104,10 @@ def _how_to_get(record: Record, missing: list[Event]) -> str:
     if never_ran := [event for event in unexplained if event.status == "not counted"]:
         if all(is_of_one_kind(event.name) for event in never_ran):
             return "The workload may never have run on that kind of core."
-        starved = " On RISC-V before about Linux 6.10, an unmapped event starves those after it."
+        starved = " On RISC-V before about Linux 6.10, an unmapped event stops later ones from counting."
         return (
             f"perf found no free counter in time.{starved if maybe_riscv else ''} "
-            "`perfkit stat` drops dead events, and counts the rest in passes."
+            "`perfkit stat` leaves out the events that never count, and counts the rest in passes."
         )
     if machine.core and machine.core.emulated:
         return "QEMU counts only cycles, instructions and TLB misses (`-e tlb`)."
@@ -111,7 +115,7 @@ def _how_to_get(record: Record, missing: list[Event]) -> str:
         mapped = " On RISC-V, that is what the device tree's riscv,pmu node maps." if maybe_riscv else ""
         return f"`perf list` shows what the machine counts.{mapped}"
     if machine.pmu_driver not in ("sbi", ""):
-        return "This kernel does not use Linux's SBI PMU driver, and its own decides what can be counted."
+        return "This kernel does not use Linux's SBI PMU driver, so its own driver decides what counts."
     if machine.pmu_node is None and machine.compatible and record.case.kind != "import":
         return "The device tree has no riscv,pmu node, from which the firmware learns how to count them."
     return (

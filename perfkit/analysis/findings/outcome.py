@@ -21,7 +21,7 @@ def find(record: Record) -> Iterator[Finding]:
         yield Finding(record.status, "error", where + message, kept)
     elif record.status == "interrupted":
         seen = f"The run stopped after {len(record.processes)} of {record.method.repeat} processes."
-        yield Finding("interrupted", "error", seen, "Those are kept.")
+        yield Finding("interrupted", "error", seen, "The finished processes are kept.")
     for name, extra in record.extras.items():
         if extra.error:
             seen = f"The {name} pass failed: {extra.error}"

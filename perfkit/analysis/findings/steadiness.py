@@ -83,7 +83,5 @@ def _noisy(record: Record, *, drifting: bool) -> Iterator[Finding]:
         advice = "Stop them, or keep the workload apart from them with --cpus, and measure again."
         yield Finding("noisy-machine", "warning", seen, advice)
     elif scattered and not is_oversubscribed(record):
-        advice = (
-            "The machine may be noisy, or the steps unequal. Use -r 3 and a longer --min-time to compare."
-        )
+        advice = "The machine may be noisy, or the steps may do unequal work. Try a longer --min-time."
         yield Finding("uneven-steps", "note", spread.strip(), advice)

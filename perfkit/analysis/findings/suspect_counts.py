@@ -23,6 +23,6 @@ def find(record: Record) -> Iterator[Finding]:
         by_reason.setdefault(reason, []).append(event)
     causes = "; ".join(f"{named(events)} ({reason})" for reason, events in by_reason.items())
     where = "" if phases.keys() & {"steady", "total"} else f" of {named(phases)}"
-    seen = f"Some counts{where} are impossible, so they are marked suspect and feed no ratio: {causes}."
+    seen = f"Some counts{where} are impossible: {causes}. They are marked suspect, and no ratio uses them."
     advice = "" if record.case.kind == "doctor" else "`perfkit doctor` checks that machine's counters."
     yield Finding("suspect-counts", "warning", seen, advice)
