@@ -61,7 +61,7 @@ class Settings:
     cpus = CpuList(PROCESS, "--cpus", "LIST", "Pin the workload to these CPUs, such as 0-3.", axis_help="Pin the workload to these CPUs, such as 0-3. Repeat it for an axis.")
     python = Path(PROCESS, "--python", "PATH", "The workload's interpreter. perfkit need not be installed in it.", applies=STEPPED)
     env = Variables(PROCESS, "--env", "KEY=VALUE", "Set a variable for the workload; may be repeated.", axis_help="Set a variable for the workload. KEY=a,b, or a repeated KEY, is an axis.")
-    plugin = Words(PROCESS, "--plugin", "MODULE", "Import this first, for a device plug-in.", applies=STEPPED)
+    plugin = Words(PROCESS, "--plugin", "MODULE", "Import this first, to add a device or kernels.", applies=STEPPED)
 
     events = Words(METHOD, "--events -e", "LIST", "perf events, or sets: cache, branch, tlb, vector, fp, stalls, traps, software, basic, default.")
     multiplex = Switch(METHOD, "--multiplex", None, "Count all events in one pass and scale them, as perf does.")

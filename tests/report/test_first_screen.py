@@ -1,0 +1,119 @@
+"""What a reader sees first, and the charts below it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from records import crowded, make_record
+
+from perfkit.analysis.comparison import compare
+from perfkit.inputs import load_records
+from perfkit.render.comparison import comparison_document
+from perfkit.render.document import Bars, Headline
+from perfkit.render.formats import render
+from perfkit.render.meanings import meaning_of
+from perfkit.render.report import document_of
+
+RELEASED = Path(__file__).parents[1] / "released"
+
+
+def released(name):
+    return document_of(load_records([RELEASED / name]))
+
+
+def bars(document, title):
+    blocks = (block for section in document.sections for block in section.blocks if isinstance(block, Bars))
+    return [group.bars for block in blocks for group in block.groups if group.title == title]
+
+
+def with_timings(timings):
+    record = make_record(steps=len(timings))
+    [process] = record.processes
+    phases = (*process.phases[:-1], replace(process.phases[-1], timings=timings, seconds=sum(timings)))
+    return replace(record, processes=(replace(process, phases=phases),))
+
+
+@pytest.mark.parametrize("format_name", ["html", "markdown"])
+def test_the_figures_lead_and_then_come_the_trust_and_the_first_fault(format_name):
+    text = render(document_of([crowded(make_record())]), format_name).rpartition("</style>")[2]
+    parts = ("bench", "Median step", "Take these figures with care", "The machine was noisy", "Phases")
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+def test_the_contents_follow_the_first_thing_to_fix():
+    page = render(released("1/profile.json"), "html")
+    assert page.count("Fix this first") == 1
+    assert page.index("Fix this first") < page.index('<nav aria-label="Contents">') < page.index("Roofline")
+
+
+def test_a_quiet_run_says_what_its_figures_rest_on_and_has_nothing_to_fix():
+    page = render(document_of([make_record(latencies=(0.100, 0.101, 0.102))]), "html")
+    assert "15 steady steps in 3 processes, whose median steps range from 100 ms to 102 ms" in page
+    assert "with care" not in page and "Fix this first" not in page
+
+
+@pytest.mark.parametrize("name", ["stat", "board", "command", "import", "operator", "load"])
+def test_every_headline_figure_has_a_meaning(name):
+    blocks = [block for section in released(f"1/{name}.json").sections for block in section.blocks]
+    labels = [figure.label for block in blocks if isinstance(block, Headline) for figure in block.figures]
+    assert labels and [label for label in labels if not meaning_of(label)] == []
+
+
+def test_a_users_word_is_not_given_our_meaning():
+    assert meaning_of("steady", "Phase") and not meaning_of("steady", "Module")
+
+
+def test_the_distribution_holds_every_timing_and_keeps_a_stall_apart():
+    timings = (*[0.010] * 6, *[0.012] * 9, 0.5)
+    [drawn] = bars(document_of([with_timings(timings)]), "Distribution")
+    assert [bar.value for bar in drawn if bar.value] == [6, 9, 1]
+    assert drawn[0].label.startswith("10.0 ms to") and drawn[-1].label == "slower, up to 500 ms"
+
+
+def test_the_parts_of_the_step_add_up_to_all_of_it():
+    [drawn] = bars(released("1/profile.json"), "Time by operator")
+    assert drawn[0].label == "aten::addmm" and sum(bar.value for bar in drawn) == pytest.approx(1)
+
+
+def test_a_count_is_drawn_by_phase_only_if_every_phase_has_it():
+    [record] = load_records([RELEASED / "1" / "board.json"])
+    [drawn] = bars(document_of([record]), "instructions")
+    [imported] = [phase for phase in record.processes[0].phases if phase.name == "import"]
+    [count] = [count.value for count in imported.counts if count.event == "instructions"]
+    assert {bar.label: bar.value for bar in drawn}["import"] == count
+    [process] = record.processes
+    others = tuple(count for count in imported.counts if count.event != "instructions")
+    phases = tuple(replace(phase, counts=others) if phase is imported else phase for phase in process.phases)
+    partial = document_of([replace(record, processes=(replace(process, phases=phases),))])
+    assert bars(partial, "cycles") and not bars(partial, "instructions")
+
+
+def test_before_and_after_are_drawn_with_their_units():
+    a, b = (make_record(latencies=(seconds,) * 3) for seconds in (0.2, 0.1))
+    [drawn] = bars(comparison_document(compare([a], [b])), "Time")
+    assert [(bar.label, bar.text) for bar in drawn] == [("A", "200 ms"), ("B", "100 ms")]
+
+
+@pytest.mark.forked_workers
+def test_a_report_of_stat_with_many_steps_stays_under_100_kb(perfkit, tmp_path):
+    options = ("--threads", 1, "--warmup", 1, "--iterations", 2000, "--input-shape", "1,4")
+    assert perfkit("stat", "BERT_tiny", *options).returncode == 0
+    page = (tmp_path / "reports" / "latest.html").read_bytes()
+    assert b"aten::addmm" in page and len(page) < 100_000
+
+
+def test_a_cache_of_templates_that_is_damaged_or_cannot_be_made_changes_no_report(perfkit, tmp_path):
+    def page(cache):
+        env = {**os.environ, "PERFKIT_CACHE": str(cache)}
+        done = perfkit("report", RELEASED / "1" / "stat.json", "--format", "html", env=env, input="")
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    first = page(tmp_path / "cache")
+    kept = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert kept and page(tmp_path / "cache") == first
+    for path in kept:
+        path.write_bytes(path.read_bytes()[:20])
+    assert page(tmp_path / "cache") == first == page(kept[0] / "below-a-file")
