@@ -58,12 +58,7 @@ def test_every_finding_code_is_documented():
     assert len(codes) > 20 and {code for code in codes if f"`{code}`" not in documented} == set()
 
 
-@pytest.mark.slow
-@needs_perf
-@pytest.mark.parametrize(
-    ("page", "language"), [("walkthrough.md", "sh"), ("commands.md", "sh"), ("python.md", "python")]
-)
-def test_the_examples_run(page, language, tmp_path):
+def run_examples(page, language, tmp_path):
     script = "".join(examples(page, language))
     assert "perfkit" in script
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
@@ -78,3 +73,21 @@ def test_the_examples_run(page, language, tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stderr[-3000:]
+    return " ".join(done.stdout.split())
+
+
+@pytest.mark.slow
+@needs_perf
+@pytest.mark.parametrize(("page", "language"), [("commands.md", "sh"), ("python.md", "python")])
+def test_the_examples_run(page, language, tmp_path):
+    assert run_examples(page, language, tmp_path)
+
+
+@pytest.mark.board
+def test_the_walkthrough_ports_its_kernel(tmp_path):
+    (tmp_path / "examples").symlink_to(PROJECT / "examples")
+    shown = run_examples("walkthrough.md", "sh", tmp_path)
+    assert re.search(r"Kernel aten::gelu [^a]* erff", shown)
+    assert re.search(r"better: B takes 1\d\.\d% fewer instructions", shown) and "The outputs agree" in shown
+    assert "erff is gone" in (tmp_path / "gain" / "comment.md").read_text()
+    assert shown.endswith("The gate ended with 1")

@@ -1,4 +1,4 @@
-"""Records as releases wrote them. Add a folder for each format version, and never edit a file in one."""
+"""Records as releases wrote them. Add one for each format version and new kind, and never edit one."""
 
 import json
 from pathlib import Path
@@ -14,22 +14,34 @@ from perfkit.render.report import document_of
 from perfkit.render.terminal import Screen, to_terminal
 
 RELEASED = Path(__file__).with_name("released")
-RECORDS = sorted(RELEASED.glob("*/*.json"))
+RECORDS = sorted([*RELEASED.glob("*/*.json"), *RELEASED.glob("later/*/*.json")])
 
 # What each record must still show: a part that no longer decodes would otherwise vanish in silence.
 SHOWS = {
-    "stat": "aten::addmm",
-    "profile": "Roofline",
-    "board": "IPC",
-    "failed": "SIGILL",
-    "command": "46749",
-    "import": "cycles",
-    "operator": "FLOP/s",
-    "load": "First load",
-    "check": "layers",
-    "export": "Export",
-    "doctor": "page-faults: 1,024 for 1,024 fresh pages",
+    "1/stat": "aten::addmm",
+    "1/profile": "Roofline",
+    "1/board": "IPC",
+    "1/failed": "SIGILL",
+    "1/command": "46749",
+    "1/import": "cycles",
+    "1/operator": "FLOP/s",
+    "1/load": "First load",
+    "1/check": "layers",
+    "1/export": "Export",
+    "1/doctor": "page-faults: 1,024 for 1,024 fresh pages",
+    "ab/a": "erff",
+    "ab/b": "17.4 M",
+    "history/revision": "revision n9",
+    "regions/command": "decode",
+    "stacks/profile": "What to port first",
+    "start/profile": "importing torch",
+    "tokens/stat": "Prefill and decode",
+    "without-perf/stat": "3.30 ms",
 }
+
+
+def name_of(path):
+    return f"{path.parent.name}/{path.stem}"
 
 
 def holds(new, old):
@@ -41,15 +53,15 @@ def holds(new, old):
 
 
 def test_each_kind_is_kept():
-    assert {path.stem for path in RECORDS} == set(SHOWS)
+    assert set(map(name_of, RECORDS)) == set(SHOWS)
 
 
-@pytest.mark.parametrize("path", RECORDS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", RECORDS, ids=name_of)
 def test_a_released_record_opens_whole_and_renders(path):
     [record] = load_records([path])
     assert holds(to_data(record), json.loads(path.read_text()))
     document = document_of([record])
-    assert SHOWS[path.stem] in to_terminal(document, Screen())
+    assert SHOWS[name_of(path)] in to_terminal(document, Screen())
     assert all(render(document, name) for name in ("html", "markdown", "csv", "json"))
     runs = api.load(path)
     for name, (_, columns) in TABLES.items():

@@ -1,5 +1,6 @@
 """Which operators and which kernels make up the difference between two profiles."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from perfkit.record.run import Record
 
 _LEAST_SHARE = 0.01  # of the larger side; a smaller move explains nothing
 _LEAST_SWAP = 0.03
+_LEAST_DEVIATIONS = 3  # among dozens of kernels, some move by two through chance alone
 # Samples are taken by a timer, so they can share out only what goes with time.
 _GO_WITH_TIME = (TIME, "instructions", "cycles", "task-clock", "cpu-clock")
 
@@ -55,11 +57,18 @@ class Attribution:
     operators: Sequence[Move]  # the largest move first
     kernels: Sequence[Move]
     swaps: Sequence[Swap]
+    owners: Mapping[str, str]  # the operator of each kernel that has one
 
     @property
     def difference(self) -> float:
         before, after = self.judged.values
         return (after or 0) - (before or 0)
+
+    @property
+    def vanished(self) -> Move | None:
+        """The kernel that moved most, if B no longer runs it."""
+        first = self.kernels[0] if self.kernels else None
+        return first if first and first.b is None and not first.name.startswith(UNNAMED) else None
 
     def unexplained(self, moves: Sequence[Move]) -> float:
         return self.difference - sum(move.amount for move in moves)
@@ -84,8 +93,11 @@ def attribute(a: Pool, b: Pool, judged: Judgement) -> Attribution | None:
         kernels = moves_between(
             {k: v * before for k, v in ours.items()}, {k: v * after for k, v in theirs.items()}, least
         )
-    swaps = _swaps(kernels, operators, before, after, _owners(a) | _owners(b))
-    return Attribution(judged, operators, kernels, swaps) if operators or kernels else None
+        worths = (before / _samples(a), after / _samples(b))
+        kernels = [move for move in kernels if _is_beyond_chance(move, *worths)]
+    owners = _owners(a) | _owners(b)
+    swaps = _swaps(kernels, operators, before, after, owners)
+    return Attribution(judged, operators, kernels, swaps, owners) if operators or kernels else None
 
 
 def kernel_shares(record: Record, metric: str = TIME) -> _Amounts:
@@ -96,6 +108,16 @@ def kernel_shares(record: Record, metric: str = TIME) -> _Amounts:
             # An offset is no name to compare by: it changes with each build, and a JIT's with each run.
             samples[kernel.symbol if kernel.named else f"{UNNAMED} in {kernel.library}"] += kernel.samples
     return {name: count / samples.total() for name, count in samples.items()}
+
+
+def _samples(pool: Pool) -> int:
+    return sum(kernel.samples for record in pool.measured for kernel in evidence(record)) or 1
+
+
+def _is_beyond_chance(move: Move, worth_a: float, worth_b: float) -> bool:
+    """`worth` is what one sample stands for. A count of n samples is uncertain by the root of n."""
+    deviation = math.sqrt((move.a or 0) * worth_a + (move.b or 0) * worth_b)
+    return abs(move.amount) >= _LEAST_DEVIATIONS * deviation
 
 
 def shared_start(one: str, other: str) -> str:

@@ -55,6 +55,7 @@ def subtitle_of(record: Record) -> str:
         machine.host,
         with_commas("" if cpu in machine.host else cpu, machine.arch),
         f"torch {torch.version}" if torch else "",
+        f"revision {record.method.revision}" if record.method.revision else "",
         when,
     ]
     return "\n".join(filter(None, (" · ".join(setting_words(record)), " · ".join(filter(None, where)))))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from perfkit.record.case import Case, Method
+from perfkit.record.emulators import EMULATED_PREFIX
 from perfkit.record.extras import EXTRAS, OPERATORS
 from perfkit.record.privacy.stand_ins import STAND_IN
 from perfkit.record.run import Built
@@ -22,10 +23,17 @@ def asked_case(case: Case, built: Built) -> Case:
     return dataclasses.replace(case, batch_size=built.asked_batch_size or None)
 
 
+def emulated_host(method: Method) -> str:
+    """Runs on an emulated machine have its name as their label. To repeat one, it must be the host."""
+    return method.label if method.label and method.label.startswith(EMULATED_PREFIX) else ""
+
+
 def command_line(case: Case, method: Method) -> str:
     if case.kind == "doctor":
         case = dataclasses.replace(case, batch_size=None)  # its workload has one, but it takes no --bs
-    flags = [*changed_flags(case), *changed_flags(method)]
+    host = emulated_host(method)
+    method = dataclasses.replace(method, label=None) if host else method
+    flags = [*changed_flags(case), *changed_flags(method), *(["--host", host] if host else [])]
     for name, value in case.options.items():
         flags += flag_words(name, value)
     asked = [EXTRAS[name] for name in method.extras if name in EXTRAS and EXTRAS[name].command]

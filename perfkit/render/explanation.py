@@ -14,9 +14,19 @@ _MOST_ROWS = 30
 
 
 def swap_blocks(pair: Pair) -> list[Block]:
-    """A sentence for each kernel that took the place of another."""
+    """A sentence for each kernel that took the place of another, or else for one that is gone."""
     found = _attribution(pair)
+    if found and not found.swaps and found.vanished:
+        return [Paragraph(_vanished_sentence(found.vanished, found))]
     return [Paragraph(swap_sentence(swap, found)) for swap in found.swaps] if found else []
+
+
+def _vanished_sentence(gone: Move, found: Attribution) -> str:
+    words = f"The kernel {gone.name} is gone."
+    if operator := next((move for move in found.operators if move.name == found.owners.get(gone.name)), None):
+        before, after = (amount(value or 0, found.judged.a.unit) for value in (operator.a, operator.b))
+        words += f" Its operator, {operator.name}, went from {before} to {after} a step."
+    return words
 
 
 def explanation_sections(pair: Pair) -> Iterator[Section]:
@@ -29,7 +39,10 @@ def explanation_sections(pair: Pair) -> Iterator[Section]:
             f"Operators, by {noun(found.judged)}", _blocks("Operator", found.operators, found, note)
         )
     if found.kernels:
-        note = "A kernel's part is estimated from its share of the timer's samples."
+        note = (
+            "A kernel's part is estimated from its share of the timer's samples. "
+            "Moves that chance could explain are left out."
+        )
         yield Section(f"Kernels, by {noun(found.judged)}", _blocks("Kernel", found.kernels, found, note))
 
 

@@ -10,7 +10,7 @@ from perfkit.analysis.evidence import INSTRUCTIONS, TIME
 from perfkit.analysis.intervals import processes_to_decide
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import listed
-from perfkit.record.reproduce import FILL_IN, asked_case, command_line, shell_line
+from perfkit.record.reproduce import FILL_IN, asked_case, command_line, emulated_host, shell_line
 from perfkit.render.document import Block, Code, Paragraph
 
 _MOST_PAIRS = 2
@@ -83,11 +83,12 @@ def _line(pool: Pool, other: Pool, processes: int, folder: str, here: Unpublishe
         if name.startswith("$") and other.traits.get(name) != value
     }
     case = dataclasses.replace(asked_case(record.case, record.built), env=inherited | record.case.env)
-    line = command_line(case, dataclasses.replace(record.method, repeat=processes))
+    route, place = list(here.routes.get(record.run, ())), pool.found.get("folder")
+    label = None if route and emulated_host(record.method) else record.method.label  # the route has the host
+    line = command_line(case, dataclasses.replace(record.method, repeat=processes, label=label))
     tail = (f" -- {shell_line(case.command)}" if case.command else "") + (
         FILL_IN if line.endswith(FILL_IN) else ""
     )
-    route, place = list(here.routes.get(record.run, ())), pool.found.get("folder")
     if place and place != other.found.get("folder") and not route:
         there = f'{line.removesuffix(tail)} --out "$OLDPWD"/{out}{tail.removesuffix(FILL_IN)}'
         line = f"(cd {shell_line([place])} && {there})"

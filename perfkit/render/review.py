@@ -8,7 +8,7 @@ from perfkit.analysis.attribution import attribute, kernel_shares
 from perfkit.analysis.comparison import Comparison, Pair
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import MISSING, with_commas
-from perfkit.record.reproduce import asked_case, flag_words, shell_line
+from perfkit.record.reproduce import asked_case, emulated_host, flag_words, shell_line
 from perfkit.record.run import Record
 from perfkit.render.amounts import interval_text, noun, ratio_text
 from perfkit.render.comparison import comparison_document
@@ -17,13 +17,15 @@ from perfkit.render.verdict import figure_of, tone_for, word_for
 from perfkit.settings.commands import AbSettings
 from perfkit.settings.table import CASE_SETTINGS, METHOD_SETTINGS
 
-_Flags = list[tuple[str, ...]]  # each with its value
+Flags = list[tuple[str, ...]]  # each with its value
 
 
-def review_document(comparison: Comparison, settings: AbSettings, hosts: Sequence[Sequence[str]]) -> Document:
-    """Every word of a setting is taken from the records, which have been scrubbed."""
+def review_document(comparison: Comparison, settings: AbSettings, routes: Sequence[Flags]) -> Document:
+    """Settings come from the scrubbed records. `routes` holds the flags that say where each side ran."""
     first = comparison.pairs[0]
-    ours, theirs = (_flags(pool.record, host) for pool, host in zip((first.a, first.b), hosts, strict=True))
+    ours, theirs = (
+        [*_flags(pool.record), *route] for pool, route in zip((first.a, first.b), routes, strict=True)
+    )
     own = [
         shell_line(word for flag in side if flag not in other for word in flag)
         for side, other in ((ours, theirs), (theirs, ours))
@@ -79,10 +81,12 @@ def _table(pairs: Sequence[Pair]) -> Table:
 
 
 def _kernels(pair: Pair) -> str:
-    """The kernel that was replaced, with its heir; or else each side's heaviest."""
+    """The kernel that was replaced, with its heir if that was seen. Or else each side's heaviest."""
     found = attribute(pair.a, pair.b, pair.lead)
     if found and found.swaps:
         return f"{found.swaps[0].old.name} → {found.swaps[0].new.name}"
+    if found and (gone := found.vanished):
+        return f"{gone.name} is gone"
     return " → ".join(dict.fromkeys(_heaviest_kernel(pool) for pool in (pair.a, pair.b)))
 
 
@@ -118,22 +122,21 @@ def _torch(record: Record) -> str:
     return with_commas(torch.version, commit, torch.blas_kernel or torch.blas)
 
 
-def _flags(record: Record, host: Sequence[str]) -> _Flags:
-    # An alias is safe to publish. An account or an address is not.
-    named = [("--host", name if re.fullmatch(r"(qemu:)?[A-Za-z][\w-]*", name) else "HOST") for name in host]
-    flags: _Flags = []
+def _flags(record: Record) -> Flags:
+    method = dataclasses.replace(record.method, label=None) if emulated_host(record.method) else record.method
+    flags: Flags = []
     for name in (*CASE_SETTINGS, *METHOD_SETTINGS):
-        part = asked_case(record.case, record.built) if name in CASE_SETTINGS else record.method
+        part = asked_case(record.case, record.built) if name in CASE_SETTINGS else method
         words = (
             flag_words(name, getattr(part, name))
             if getattr(part, name) != getattr(type(part), name, None)
             else []
         )
         flags += [tuple(words[start : start + 2]) for start in range(0, len(words), 2)]
-    return [*flags, *named]
+    return flags
 
 
-def _command(comparison: Comparison, shared: _Flags, own: Sequence[str], settings: AbSettings) -> str:
+def _command(comparison: Comparison, shared: Flags, own: Sequence[str], settings: AbSettings) -> str:
     cases = [pair.a.record.case for pair in comparison.pairs]
     words = [
         "perfkit",

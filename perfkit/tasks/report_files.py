@@ -17,6 +17,11 @@ def write_overview(document: Document, out: Path, *, is_latest: bool = True) -> 
     return _write(document, out / OVERVIEW, is_latest)
 
 
+def write_comment(document: Document, out: Path) -> Path:
+    write_atomically(path := out / "comment.md", render(document, "markdown"))
+    return path
+
+
 def _write(document: Document, path: Path, is_latest: bool) -> Path:
     write_atomically(path, render(document, "html"))
     if is_latest:

@@ -30,6 +30,7 @@ def test_the_sides_take_turns_and_it_stops_once_it_knows(perfkit, model, tmp_pat
     assert order.startswith("abbaab") and len(order) == 2 * row["processes_a"] < 60
     assert [len(api.load(tmp_path / "out" / side)) for side in "ab"] == [row["processes_a"]] * 2
     assert (tmp_path / "out" / "index.html").exists()
+    assert "| Before | After |" in (tmp_path / "out" / "comment.md").read_text()
 
 
 def test_it_resumes_after_a_kill_and_starts_afresh_once_finished(perfkit, model, tmp_path):

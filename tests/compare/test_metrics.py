@@ -225,3 +225,9 @@ def test_counts_that_ran_part_of_the_time_unscaled_give_no_ipc():
 def test_a_run_with_a_caveat_is_not_said_to_have_nothing_wrong():
     for warnings, is_said in (((), True), (("The command waited for perfkit.",), False)):
         assert ("nothing wrong" in to_terminal(document_of([run(warnings=warnings)]), Screen())) == is_said
+
+
+def test_a_kernels_move_that_chance_explains_is_left_out():
+    a, b = profile(56e6, 42e6, "sgemm"), profile(50e6, 35e6, "sgemm")
+    assert "_PyEval" not in shown(a, b, "instructions")  # 100 samples against 110
+    assert "_PyEval 10.0 M 20.0 M +10.0 M" in shown(a, profile(66e6, 42e6, "sgemm"), "instructions")

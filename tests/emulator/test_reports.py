@@ -1,23 +1,33 @@
 """What reports say of emulators, from records with known figures."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from records import crowded, make_record
 
 from perfkit.analysis.comparison import compare
 from perfkit.analysis.findings import findings_of
+from perfkit.inputs import load_records
 from perfkit.measure.plan import Plan
 from perfkit.measure.progress import Observer, Progress
 from perfkit.record.case import Case, Method
 from perfkit.record.emulators import is_emulator
 from perfkit.record.machine import Core, Counting, Event, Machine
+from perfkit.record.reproduce import command_line
 from perfkit.record.run import Extra
 from perfkit.remote.ssh.forecast import Forecast
 from perfkit.render.comparison import comparison_document
+from perfkit.render.formats import render
 from perfkit.render.report import document_of
+from perfkit.render.review import review_document
 from perfkit.render.terminal import Screen, to_terminal
+from perfkit.settings.commands import AbSettings
+from perfkit.tasks.ab.sides import sides_of
+from perfkit.tasks.ab.task import _published_route
 
+KEPT = Path(__file__).parents[1] / "released/later/ab"
 ARM = Machine("qemu:aarch64", arch="aarch64", cpus=1, compatible=("linux,dummy-virt", "arm,neoverse-n1"))
 
 
@@ -129,3 +139,20 @@ def test_a_run_of_hours_is_announced_during_its_first_step(method, notices):
     for now_s in (60, 700, 800):  # noqa: B007 (the clock reads it)
         forecast.tick()
     assert len(said) == notices and all("700 s" in text and "hours" in text for text in said)
+
+
+def test_the_line_that_repeats_a_run_names_the_machine_as_its_host():
+    line = command_line(Case("BERT_tiny"), Method(label="qemu:rv64gc"))
+    assert "--host qemu:rv64gc" in line and "--label" not in line
+
+
+def test_the_review_of_a_real_port_names_the_kernel_and_all_that_repeats_it():
+    a, b = (load_records([KEPT / f"{side}.json"]) for side in "ab")
+    home = os.path.expanduser("~")
+    shared = {"host": ["qemu:rv64gcv-256"], "package": ["jq"]}
+    settings = AbSettings(**shared, b=f"--bring {home}/port --plugin vector_gelu")
+    routes = [_published_route(side) for side in sides_of(settings)]
+    page = render(review_document(compare(a, b, metric="instructions"), settings, routes), "markdown")
+    assert "| erff is gone |" in page
+    assert "The kernel erff is gone. Its operator, aten::gelu, went from 3.60 M to 102,099 a step." in page
+    assert "--host qemu:rv64gcv-256 --package jq --b '--plugin vector_gelu --bring ~/port'" in page

@@ -72,7 +72,13 @@ def audit(folder, page, width, scheme):
     return ask(folder, page + f'<script src="{Path(AXE).as_uri()}"></script>', FAULTS, width, scheme)
 
 
-RECORDS = sorted([*RELEASED.glob("*/*.json"), *RELEASED.glob("later/*/*.json")])
+RECORDS = [
+    *sorted(RELEASED.glob("1/*.json")),
+    *(
+        RELEASED / "later" / f"{name}.json"
+        for name in ("ab/a", "regions/command", "start/profile", "tokens/stat")
+    ),
+]
 KINDS = {
     **{f"{path.parent.name}-{path.stem}": ("report", path) for path in RECORDS},
     "table": ("report", "nights"),

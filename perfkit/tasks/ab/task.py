@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +12,9 @@ from perfkit.analysis.fingerprint import Outputs
 from perfkit.errors import PerfkitError
 from perfkit.measure.cases import Workload
 from perfkit.measure.progress import Observer
+from perfkit.record.privacy.names import Names, local_identity
 from perfkit.record.run import Record
-from perfkit.render.review import review_document
+from perfkit.render.review import Flags, review_document
 from perfkit.settings.commands import AbSettings
 from perfkit.tasks.ab.experiment import Experiment
 from perfkit.tasks.ab.outputs import check_outputs
@@ -20,7 +22,7 @@ from perfkit.tasks.ab.rounds import Rounds, compared
 from perfkit.tasks.ab.sides import Side, sides_of
 from perfkit.tasks.compare import status_of
 from perfkit.tasks.elsewhere import require_sound
-from perfkit.tasks.report_files import write_overview
+from perfkit.tasks.report_files import write_comment, write_overview
 from perfkit.tasks.result import ReadyToDetach, Result, Status
 from perfkit.tasks.running import out_folder
 
@@ -78,6 +80,17 @@ def _begin(workloads: Sequence[Workload], sides: Sequence[Side], settings: AbSet
     return Experiment(folders, [plan for plan, _ in plans], [side.settings.host for side in sides], "ab")
 
 
+def _published_route(side: Side) -> Flags:
+    # An alias is safe to publish. An account or an address is not.
+    hosts = [name if re.fullmatch(r"(qemu:)?[A-Za-z][\w-]*", name) else "HOST" for name in side.settings.host]
+    names = Names(local_identity(), label=None, words=())
+    return [
+        *(("--host", name) for name in hosts),
+        *(("--bring", names.paths(path)) for path in side.settings.bring),
+        *(("--package", name) for name in side.settings.package),
+    ]
+
+
 def _with_checks(comparison: Comparison, checked: dict[str, Outputs]) -> Comparison:
     pairs = (dataclasses.replace(pair, checked=checked.get(pair.b.record.run)) for pair in comparison.pairs)
     return dataclasses.replace(comparison, pairs=tuple(pairs))
@@ -94,11 +107,12 @@ def _conclude(
         r.status != "ok" for r in records
     ):
         status = Status.FAILED
-    document = review_document(comparison, settings, [side.settings.host for side in sides])
+    document = review_document(comparison, settings, [_published_route(side) for side in sides])
     out, notes = Path(out_folder(settings)), []
     notes.append(f"Records: {out / 'a'} and {out / 'b'}")
     try:
         notes.append(f"Report:  {write_overview(document, out)}")
+        notes.append(f"To paste into a pull request: {write_comment(document, out)}")
     except (OSError, ImportError) as error:
         warnings.append(f"The report was not written: {error}. `perfkit compare --format html` makes one.")
     return Result(document, status, records, notes=notes, warnings=warnings)
