@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import replace
 
+from perfkit.analysis.comparison import compare, row_of
 from perfkit.record.case import Case, Method
 from perfkit.record.machine import Machine
 from perfkit.record.run import Built, Count, Phase, Process, Record, Sample
@@ -53,3 +54,7 @@ def make_record(workload="model", *, latencies=(0.1,), counts=None, steps=5, cas
         "processes": processes,
     }
     return Record(**{**defaults, **fields})
+
+
+def comparison_rows(a, b, **options):
+    return [row_of(pair) for pair in compare(a, b, **options).pairs]

@@ -1,7 +1,5 @@
 """A case in words."""
 
-import dataclasses
-
 from perfkit.analysis.metrics import threads_of
 from perfkit.analysis.units import counted, with_commas
 from perfkit.record.run import Record
@@ -10,14 +8,6 @@ from perfkit.record.run import Record
 def title_of(record: Record) -> str:
     case = record.case
     return f"load {case.workload}" if case.kind == "load" else case.workload
-
-
-def settings_of(record: Record) -> dict[str, str]:
-    """Every setting of the case. One that was not set is empty."""
-    case = dataclasses.replace(record.case, threads=threads_of(record))
-    values = {field.name: getattr(case, field.name) for field in dataclasses.fields(case)} | case.options
-    skipped = ("workload", "kind", "command", "options")
-    return {name: _text(value) for name, value in values.items() if name not in skipped}
 
 
 def setting_words(record: Record) -> list[str]:

@@ -107,13 +107,6 @@ def compare(
     )
 
 
-def comparison_rows(
-    a: list[Record], b: list[Record], *, equivalence_pct: float = 2.0
-) -> list[dict[str, Any]]:
-    """One row for each pair of cases. The columns that name a case are A's."""
-    return [row_of(pair) for pair in compare(a, b, equivalence_pct=equivalence_pct).pairs]
-
-
 def row_of(pair: Pair) -> dict[str, Any]:
     case, lead, time = pair.a.record.case, pair.lead, pair.judged(TIME)
     row = {

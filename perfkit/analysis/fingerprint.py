@@ -20,12 +20,6 @@ class Outputs:
     error: float | None = None  # the largest, over the RMS
 
 
-def outputs_differ(a: Record, b: Record) -> str | None:
-    """A sentence with the size of the difference. None when they agree, or nothing says that they should."""
-    outputs = outputs_of(a, b)
-    return outputs.sentence if outputs.state == "differ" else None
-
-
 def outputs_of(a: Record, b: Record) -> Outputs:
     first, second = FINGERPRINT.of(a), FINGERPRINT.of(b)
     if first is None or second is None:

@@ -8,7 +8,7 @@ from records import make_record
 from torch import nn
 
 from perfkit.analysis.findings.check import find
-from perfkit.analysis.fingerprint import outputs_differ
+from perfkit.analysis.fingerprint import outputs_of
 from perfkit.record.extras import CHECK
 from perfkit.record.run import Built, Extra
 from perfkit.worker.extras import Context, check, fingerprint
@@ -153,6 +153,11 @@ def test_a_callable_is_checked_by_what_it_returns(checked):
 def fingerprinted(workload, config, name="model.py"):
     data = fingerprint.run(context(workload, config, outputs=workload.step()))
     return make_record(name, extras={"fingerprint": Extra(data)}, built=Built("file", "digest"))
+
+
+def outputs_differ(a, b):
+    outputs = outputs_of(a, b)
+    return outputs.sentence if outputs.state == "differ" else None
 
 
 def test_a_fingerprint_tells_of_other_outputs_for_the_same_data():

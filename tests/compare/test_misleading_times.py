@@ -7,11 +7,10 @@ import sys
 from dataclasses import replace
 
 import pytest
-from records import crowded, make_record
+from records import comparison_rows, crowded, make_record
 from running import IDLE, QUICK
 
 import perfkit as api
-from perfkit.analysis.comparison import comparison_rows
 from perfkit.analysis.findings import findings_of
 from perfkit.analysis.metrics import metrics_of
 from perfkit.analysis.pools import pools_of

@@ -3,9 +3,9 @@
 import dataclasses
 
 import pytest
-from records import crowded, make_record
+from records import comparison_rows, crowded, make_record
 
-from perfkit.analysis.comparison import compare, comparison_rows
+from perfkit.analysis.comparison import compare
 from perfkit.errors import PerfkitError
 from perfkit.record.machine import Machine, Software
 from perfkit.record.run import Built, Failure, Process
