@@ -26,7 +26,7 @@ from perfkit.worker.names import parse_workload
 def test_each_recorded_setting_is_a_field_and_the_reverse():
     case, method = ({field.name for field in dataclasses.fields(part)} for part in (Case, Method))
     assert case - set(CASE_SETTINGS) == {"workload", "kind", "command", "options"}
-    assert method - set(METHOD_SETTINGS) == {"extras", "last_phase"}
+    assert method - set(METHOD_SETTINGS) == {"extras", "last_phase", "bring", "package"}
     assert set(CASE_SETTINGS) <= case and set(METHOD_SETTINGS) <= method
 
 

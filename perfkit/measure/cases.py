@@ -45,8 +45,9 @@ def make_command_case(words: Sequence[str], settings: Settings) -> Case:
 
 
 def make_method(settings: Settings, extras: Extras | None = None, last_phase: LastPhase = "steady") -> Method:
-    options = {kind.name: dict(given) for kind, given in (extras or {}).items()}
-    return Method(**settings.given(METHOD_SETTINGS), last_phase=last_phase, extras=options)
+    options = {kind.name: dict(values) for kind, values in (extras or {}).items()}
+    given = settings.given((*METHOD_SETTINGS, "bring", "package"))
+    return Method(**given, last_phase=last_phase, extras=options)
 
 
 def stat_extras(*, operators: bool = True) -> Extras:

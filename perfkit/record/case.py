@@ -61,3 +61,6 @@ class Method:
     extras: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=PATHS)
     revision: str | None = field(default=None, metadata=TEXT)
     no_perf: bool = False  # count through perf_event_open
+    # What an emulated machine was given. Without them, the same command measures other code.
+    bring: tuple[str, ...] = field(default=(), metadata=PATHS)
+    package: tuple[str, ...] = field(default=(), metadata=PATHS)

@@ -84,8 +84,10 @@ def _line(pool: Pool, other: Pool, processes: int, folder: str, here: Unpublishe
     }
     case = dataclasses.replace(asked_case(record.case, record.built), env=inherited | record.case.env)
     route, place = list(here.routes.get(record.run, ())), pool.found.get("folder")
-    label = None if route and emulated_host(record.method) else record.method.label  # the route has the host
-    line = command_line(case, dataclasses.replace(record.method, repeat=processes, label=label))
+    method = dataclasses.replace(record.method, repeat=processes)
+    if route and emulated_host(method):
+        method = dataclasses.replace(method, label=None, bring=(), package=())  # the route has them
+    line = command_line(case, method)
     tail = (f" -- {shell_line(case.command)}" if case.command else "") + (
         FILL_IN if line.endswith(FILL_IN) else ""
     )

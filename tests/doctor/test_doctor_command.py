@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import sys
 
 import pytest
@@ -94,6 +95,13 @@ def test_without_perf_it_says_how_to_install_it(doctor, bare_python, tmp_path):
     rows = doctor("--python", bare_python, env={**os.environ, "PERFKIT_PERF": str(tmp_path / "perf")})
     assert "Install it with" in rows["perf-broken"]["detail"]
     assert rows["page-faults"]["state"] == ("checked" if perf_counts() else "not permitted")
+
+
+def test_the_line_that_repeats_it_runs(perfkit, bare_python, tmp_path):
+    assert perfkit("doctor", *QUICK, "--python", f"./{bare_python.name}", "--out", "kept").returncode == 0
+    program, *words = shlex.split(json.loads((tmp_path / "kept" / "latest.json").read_text())["reproduce"])
+    assert (program, words[0]) == ("perfkit", "doctor")
+    assert perfkit(*words).returncode == 0
 
 
 def test_a_kept_record_renders_again_in_every_format(perfkit, bare_python):

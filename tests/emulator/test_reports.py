@@ -10,20 +10,23 @@ from records import crowded, make_record
 from perfkit.analysis.comparison import compare
 from perfkit.analysis.findings import findings_of
 from perfkit.inputs import load_records
+from perfkit.measure.cases import make_method
 from perfkit.measure.plan import Plan
 from perfkit.measure.progress import Observer, Progress
 from perfkit.record.case import Case, Method
 from perfkit.record.emulators import is_emulator
 from perfkit.record.machine import Core, Counting, Event, Machine
+from perfkit.record.privacy.names import local_identity
 from perfkit.record.reproduce import command_line
 from perfkit.record.run import Extra
+from perfkit.record.scrub import scrub
 from perfkit.remote.ssh.forecast import Forecast
 from perfkit.render.comparison import comparison_document
 from perfkit.render.formats import render
 from perfkit.render.report import document_of
 from perfkit.render.review import review_document
 from perfkit.render.terminal import Screen, to_terminal
-from perfkit.settings.commands import AbSettings
+from perfkit.settings.commands import AbSettings, StatSettings
 from perfkit.tasks.ab.sides import sides_of
 from perfkit.tasks.ab.task import _published_route
 
@@ -144,6 +147,13 @@ def test_a_run_of_hours_is_announced_during_its_first_step(method, notices):
 def test_the_line_that_repeats_a_run_names_the_machine_as_its_host():
     line = command_line(Case("BERT_tiny"), Method(label="qemu:rv64gc"))
     assert "--host qemu:rv64gc" in line and "--label" not in line
+
+
+def test_the_line_that_repeats_a_run_brings_what_the_run_brought():
+    settings = StatSettings(host=["qemu:rv64gc"], bring=[os.path.expanduser("~/port")], package=["jq"])
+    method = replace(make_method(settings), label="qemu:rv64gc")
+    record = make_record(method=method, reproduce=command_line(Case("BERT_tiny"), method))
+    assert "--bring ~/port --package jq --host qemu:rv64gc" in scrub(record, local_identity()).reproduce
 
 
 def test_the_review_of_a_real_port_names_the_kernel_and_all_that_repeats_it():
