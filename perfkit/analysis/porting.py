@@ -8,7 +8,7 @@ from perfkit.analysis.kernels import MOSTLY_SCALAR, Kernel, evidence
 from perfkit.analysis.operators import by_operator, share_of
 from perfkit.analysis.stacks import SPINNING, heaviest_kernel, leaves_by_operator, leaves_of, vector_share_of
 from perfkit.record.extras import OPERATORS
-from perfkit.record.reproduce import changed_flags, shell_line
+from perfkit.record.reproduce import changed_flags, emulator_flags, shell_line
 from perfkit.record.run import Record
 
 _LEAST_SHARE = 0.01
@@ -47,7 +47,7 @@ def benchmark_line(record: Record, operator: str) -> str:
     if record.case.kind != "model" or not (space and name):
         return ""
     words = ["--from", record.case.workload, *changed_flags(record.case), "--operators", name]
-    return shell_line(["perfkit", "ops", *words])
+    return shell_line(["perfkit", "ops", *words, *emulator_flags(record.method)])
 
 
 def _operators(record: Record) -> Iterator[Candidate]:

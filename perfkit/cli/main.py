@@ -31,10 +31,11 @@ def main(argv: "list[str] | tuple[str, ...] | None" = None) -> int:
 
 
 def _import_typer_without_boxes() -> None:
-    """Older typers import a Markdown parser for their boxed help, which perfkit does not use."""
-    if "typer" not in sys.modules:
-        sys.modules["typer.rich_utils"] = None  # type: ignore[assignment]  # its import then fails
-        try:
-            import typer  # noqa: F401
-        finally:
-            del sys.modules["typer.rich_utils"]
+    """Older typers import parsers for their boxed help and tracebacks, which perfkit does not use."""
+    unused = {"typer.rich_utils", "rich.traceback"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]  # their imports then fail
+    try:
+        import typer  # noqa: F401
+    finally:
+        for name in unused:
+            del sys.modules[name]

@@ -28,12 +28,20 @@ def emulated_host(method: Method) -> str:
     return method.label if method.label and method.label.startswith(EMULATED_PREFIX) else ""
 
 
+def emulator_flags(method: Method) -> list[str]:
+    """The flags that give another command the same emulated machine, with the same libraries."""
+    given = {"host": emulated_host(method) or None, "bring": method.bring, "package": method.package}
+    return [word for name, value in given.items() for word in flag_words(name, value)]
+
+
+def without_emulator(method: Method) -> Method:
+    return dataclasses.replace(method, label=None, bring=(), package=()) if emulated_host(method) else method
+
+
 def command_line(case: Case, method: Method) -> str:
     if case.kind == "doctor":
         case = dataclasses.replace(case, batch_size=None)  # its workload has one, but it takes no --bs
-    host = emulated_host(method)
-    method = dataclasses.replace(method, label=None) if host else method
-    flags = [*changed_flags(case), *changed_flags(method), *(["--host", host] if host else [])]
+    flags = [*changed_flags(case), *changed_flags(without_emulator(method)), *emulator_flags(method)]
     for name, value in case.options.items():
         flags += flag_words(name, value)
     asked = [EXTRAS[name] for name in method.extras if name in EXTRAS and EXTRAS[name].command]

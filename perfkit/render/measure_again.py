@@ -10,7 +10,7 @@ from perfkit.analysis.evidence import INSTRUCTIONS, TIME
 from perfkit.analysis.intervals import processes_to_decide
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import listed
-from perfkit.record.reproduce import FILL_IN, asked_case, command_line, emulated_host, shell_line
+from perfkit.record.reproduce import FILL_IN, asked_case, command_line, shell_line, without_emulator
 from perfkit.render.document import Block, Code, Paragraph
 
 _MOST_PAIRS = 2
@@ -85,9 +85,7 @@ def _line(pool: Pool, other: Pool, processes: int, folder: str, here: Unpublishe
     case = dataclasses.replace(asked_case(record.case, record.built), env=inherited | record.case.env)
     route, place = list(here.routes.get(record.run, ())), pool.found.get("folder")
     method = dataclasses.replace(record.method, repeat=processes)
-    if route and emulated_host(method):
-        method = dataclasses.replace(method, label=None, bring=(), package=())  # the route has them
-    line = command_line(case, method)
+    line = command_line(case, without_emulator(method) if route else method)
     tail = (f" -- {shell_line(case.command)}" if case.command else "") + (
         FILL_IN if line.endswith(FILL_IN) else ""
     )

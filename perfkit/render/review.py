@@ -8,7 +8,7 @@ from perfkit.analysis.attribution import attribute, kernel_shares
 from perfkit.analysis.comparison import Comparison, Pair
 from perfkit.analysis.pools import Pool
 from perfkit.analysis.units import MISSING, with_commas
-from perfkit.record.reproduce import asked_case, emulated_host, flag_words, shell_line
+from perfkit.record.reproduce import asked_case, flag_words, shell_line, without_emulator
 from perfkit.record.run import Record
 from perfkit.render.amounts import interval_text, noun, ratio_text
 from perfkit.render.comparison import comparison_document
@@ -123,7 +123,7 @@ def _torch(record: Record) -> str:
 
 
 def _flags(record: Record) -> Flags:
-    method = dataclasses.replace(record.method, label=None) if emulated_host(record.method) else record.method
+    method = without_emulator(record.method)
     flags: Flags = []
     for name in (*CASE_SETTINGS, *METHOD_SETTINGS):
         part = asked_case(record.case, record.built) if name in CASE_SETTINGS else method

@@ -9,6 +9,7 @@ from records import crowded, make_record
 
 from perfkit.analysis.comparison import compare
 from perfkit.analysis.findings import findings_of
+from perfkit.analysis.porting import benchmark_line
 from perfkit.inputs import load_records
 from perfkit.measure.cases import make_method
 from perfkit.measure.plan import Plan
@@ -153,7 +154,9 @@ def test_the_line_that_repeats_a_run_brings_what_the_run_brought():
     settings = StatSettings(host=["qemu:rv64gc"], bring=[os.path.expanduser("~/port")], package=["jq"])
     method = replace(make_method(settings), label="qemu:rv64gc")
     record = make_record(method=method, reproduce=command_line(Case("BERT_tiny"), method))
-    assert "--bring ~/port --package jq --host qemu:rv64gc" in scrub(record, local_identity()).reproduce
+    record, flags = scrub(record, local_identity()), " --host qemu:rv64gc --bring ~/port --package jq"
+    assert flags in record.reproduce and record.reproduce.count("--bring") == 1
+    assert benchmark_line(record, "aten::gelu").endswith(f"--operators gelu{flags}")
 
 
 def test_the_review_of_a_real_port_names_the_kernel_and_all_that_repeats_it():
