@@ -9,7 +9,7 @@ from perfkit.analysis.emulation import NOT_THE_HARDWARES, is_emulated
 from perfkit.analysis.evidence import TIME, TTFB
 from perfkit.analysis.history.cases import Cases
 from perfkit.analysis.history.change_points import LEAST_VALUES
-from perfkit.analysis.history.latest import latest_rise
+from perfkit.analysis.history.latest import latest_rise, track_of
 from perfkit.analysis.history.series import Change, Point, Series, rows_of
 from perfkit.analysis.judgement import Standard
 from perfkit.analysis.pools import joined
@@ -47,7 +47,10 @@ def history_document(cases: Cases, series: Sequence[Series]) -> Document:
         sections.append(Section("", notes))
     for n, one in enumerate(ranked):
         sections.append(Section(one.title, list(_overview(one)), brief=False, anchor=f"case-{n}"))
-        sections += (_explained(one, step) for step in one.steps[-_MOST_EXPLAINED:])
+        sections += (_explained(one, step, step.ratio) for step in one.steps[-_MOST_EXPLAINED:])
+        if (rise := latest_rise(one)) and rise.since == one.points[-1].revision:
+            *before, last = track_of(one)
+            sections.append(_explained(one, Change(before, [last]), rise.ratio))
     return Document(
         f"History of {metric_noun(first.metric)}",
         f"{counted(len(series), 'case')} · {counted(len(cases.revisions), 'revision')}: "
@@ -101,7 +104,10 @@ def _setup_rows(series: Sequence[Series]) -> list[list[str | Cell]]:
 def _notes(cases: Cases, series: Sequence[Series]) -> Iterator[str]:
     points = [point for one in series for point in one.points]
     if any(one.measured and one.noise is None for one in series):
-        yield f"A case needs {LEAST_VALUES} revisions to show its noise. For fewer, use `perfkit compare`."
+        yield (
+            f"A case needs {LEAST_VALUES} revisions to show its noise. "
+            "Until then, perfkit only looks for a rise between its last two."
+        )
     for problem in dict.fromkeys(p.evidence.problem for p in points if p.pool.measured and p.value is None):
         yield f"Some runs give no figure: {problem}."
     if failed := sum(not point.pool.measured for point in points):
@@ -131,7 +137,8 @@ def _overview(series: Series) -> Iterator[Block]:
     corners = [p for n, p in enumerate(levels) if len({y for _, y in levels[max(0, n - 1) : n + 2]}) > 1]
     lines = [
         Line("measured", line([point for point in series.measured if not point.is_outlier]), "dots"),
-        Line("level", [*levels[:1], *corners, *levels[-1:]]),
+        # Where no step was looked for, one level through all points would be a figure that no run had.
+        Line("level", [*levels[:1], *corners, *levels[-1:]] if series.noise else []),
         Line("outlier", line([point for point in series.measured if point.is_outlier]), "dots"),
     ]
     marks = [Mark(places[change.revision] - 0.5, _TONES[change.verdict]) for change in series.changes]
@@ -159,7 +166,7 @@ def _change_row(change: Change, unit: str) -> list[str | Cell]:
     ]
 
 
-def _explained(series: Series, step: Change) -> Section:
+def _explained(series: Series, step: Change, ratio: float | None) -> Section:
     before, after = (
         [p for p in side if not p.is_outlier] or list(side) for side in (step.before, step.after)
     )
@@ -176,7 +183,7 @@ def _explained(series: Series, step: Change) -> Section:
         blocks.append(Paragraph(f"These runs show no operator or kernel that moved. {advice}", "muted"))
     if differing := differences(before[-1].pool, after[0].pool):
         blocks.append(Facts([(what, f"{old} -> {new}") for what, old, new in differing]))
-    title = f"What lies behind {_size(step.ratio)} at {step.revision}"
+    title = f"What lies behind {_size(ratio)} at {step.revision}"
     return Section(title, blocks, brief=False, folded=True)
 
 

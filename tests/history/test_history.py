@@ -10,6 +10,7 @@ import perfkit as api
 from perfkit.record.case import Method
 from perfkit.record.machine import Software, Torch
 from perfkit.record.run import Extra
+from perfkit.render.document import Chart
 from perfkit.render.formats import render
 from perfkit.render.terminal import Screen, to_terminal
 from perfkit.settings.commands import HistorySettings
@@ -166,6 +167,19 @@ def test_the_gate_goes_by_the_latest_revision(levels, limits, status):
 def test_a_short_history_is_gated_as_compare_would():
     before = night(1, [0.1, 0.1001, 0.1002])
     assert [gate([before, night(2, [s, s * 1.001, s * 1.002])])[0] for s in (0.1, 0.2)] == [0, 1]
+
+
+@pytest.mark.parametrize("good_nights", [1, 11])
+def test_the_rise_that_fails_the_gate_is_shown_and_explained(good_nights):
+    records = [night(n, [0.1, 0.1001, 0.1002]) for n in range(1, good_nights + 1)]
+    records.append(night(12, [0.2, 0.2002, 0.2004], case={"env": {"BLAS": "generic"}}))
+    result = history(records, HistorySettings(gate="0"))
+    assert result.status == 1
+    assert "+100.0% at n12, unconfirmed" in to_terminal(result.document, Screen(80))
+    _, explanation = render(result.document, "html").rsplit("What lies behind +100.0% at n12", 1)
+    assert "generic" in explanation
+    [chart] = [b for section in result.document.sections for b in section.blocks if isinstance(b, Chart)]
+    assert any(line.points for line in chart.lines if line.name == "level") == (good_nights > 1)
 
 
 def test_a_case_that_goes_missing_fails_the_gate_once():

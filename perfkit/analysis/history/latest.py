@@ -9,7 +9,7 @@ from perfkit.analysis.gates import GateReport
 from perfkit.analysis.history.change_points import LEAST_VALUES
 from perfkit.analysis.history.series import Point, Series
 from perfkit.analysis.intervals import LEAST_PROCESSES
-from perfkit.analysis.judgement import Standard, judge
+from perfkit.analysis.judgement import Judgement, Standard, judge
 
 _RECENT = 5  # revisions for which a step fails the gate, before it counts as the usual level
 
@@ -25,9 +25,12 @@ class Rise:
 
 def latest_rise(series: Series) -> Rise | None:
     """A recent step up that still holds, or a last value that is far above the level before it."""
-    if not series.noise or series.points[-1].value is None:
+    last, scale, track = series.points[-1], series.scale, track_of(series)
+    if last.value is None or len(track) == 1:
         return None
-    last, scale, track = series.points[-1], series.scale, _track(series)
+    if not series.noise:
+        judged = _last_two(series)
+        return Rise(last.revision, _ratio(*judged.values)) if judged.verdict == "slower" else None
     steps = [step for step in series.steps if step.after[0].setup == last.setup]
     rises = [
         Rise(step.revision, _ratio(step.before[-1].level, min(last.level or 0, _if_odd(last))))
@@ -67,15 +70,12 @@ def _judged(series: Series, pct: float) -> tuple[Rise | None, str]:
     last = series.points[-1]
     if last.value is None:
         return None, last.evidence.problem if last.pool.measured else f"its run ended as {last.pool.status}"
-    if len(track := _track(series)) == 1:
+    if len(track_of(series)) == 1:
         cause = series.changes[-1].cause if series.changes else ""
         return None, f"the setup changed ({cause})" if cause else "no earlier revision has a figure"
-    if series.noise:
-        return latest_rise(series), ""
-    # Too short a history to know its noise: the last two revisions are judged as `compare` would.
-    judged = judge(track[-2].pool, last.pool, series.metric, Standard())
-    if judged.verdict == "slower":
-        return Rise(last.revision, _ratio(*judged.values)), ""
+    if (rise := latest_rise(series)) or series.noise:
+        return rise, ""
+    judged = _last_two(series)
     is_decided = judged.verdict != "inconclusive" or judged.gate(pct or Standard.equivalence_pct) == "passed"
     return (
         None,
@@ -85,7 +85,14 @@ def _judged(series: Series, pct: float) -> tuple[Rise | None, str]:
     )
 
 
-def _track(series: Series) -> list[Point]:
+def _last_two(series: Series) -> Judgement:
+    """For a history too short to show its noise: they are judged as `compare` would."""
+    before, last = track_of(series)[-2:]
+    return judge(before.pool, last.pool, series.metric, Standard())
+
+
+def track_of(series: Series) -> list[Point]:
+    """The revisions that have a figure, on the setup of the latest."""
     return [point for point in series.measured if point.setup == series.points[-1].setup]
 
 
