@@ -70,12 +70,15 @@ def _base(event: str) -> str:
 
 
 def total_of(record: Record, phase_name: str, event: str) -> Total | None:
-    """Under whichever spelling it was asked for. A bare name also finds one with a modifier or a PMU."""
+    """Under whichever spelling it was asked for. A bare name also finds one with a modifier or a PMU.
+
+    Where each kind of core has its own count, this is that of the kind on which the workload ran longest.
+    """
     found, wanted = totals(record, phase_name), split_name(event)
     alike = [name for name in found if split_name(name) == wanted]
     if not alike and wanted == split_name(wanted.base):
         alike = [name for name in found if split_name(name).base == wanted.base]
-    return found[event] if event in found else next((found[name] for name in alike), None)
+    return found[event] if event in found else max(map(found.__getitem__, alike), key=_weight, default=None)
 
 
 def per_step(record: Record, event: str) -> float | None:
@@ -182,7 +185,7 @@ def _window_totals(record: Record, phase: Phase) -> dict[str, Total]:
     return window
 
 
-def _weight(count: Count) -> float:
+def _weight(count: Count | Total) -> float:
     return -1 if count.value is None else 100 if count.running_pct is None else count.running_pct
 
 

@@ -117,3 +117,12 @@ def test_a_cache_of_templates_that_is_damaged_or_cannot_be_made_changes_no_repor
     for path in kept:
         path.write_bytes(path.read_bytes()[:20])
     assert page(tmp_path / "cache") == first == page(kept[0] / "below-a-file")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_kinds_of_core_the_headline_names_the_one_that_ran_longest(order, tmp_path):
+    lines = ["4000000;;cpu_atom/instructions/;20;2.00;;\n", "16000000;;cpu_core/instructions/;980;98.00;;\n"]
+    (tmp_path / "perf.csv").write_text("".join(lines[::order]))
+    document = document_of(load_records([tmp_path / "perf.csv"]))
+    [shown] = next(block for block in document.sections[0].blocks if isinstance(block, Headline)).figures
+    assert (shown.value, shown.detail) == ("16.0 M", "multiplexed, on cpu_core")

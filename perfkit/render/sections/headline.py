@@ -9,7 +9,7 @@ from perfkit.analysis.metrics import Metrics, metrics_of, own_figures
 from perfkit.analysis.steps import process_latencies
 from perfkit.analysis.trust import trust_of
 from perfkit.analysis.units import counted, duration, figure, memory, percent, scaled, with_commas
-from perfkit.record.events import FULL_PCT
+from perfkit.record.events import FULL_PCT, is_of_one_kind, split_name
 from perfkit.record.run import Record
 from perfkit.render.document import Block, Code, Facts, Figure, Findings, Headline, Paragraph, Section
 
@@ -104,6 +104,7 @@ def _instructions(record: Record) -> Iterator[Figure]:
             if (ratio.name, ratio.event) == ("IPC", total.event)
         ),
         "" if whole else "multiplexed",
+        f"on {split_name(total.event).pmu}" if is_of_one_kind(total.event) else "",
         "user code only" if total.privilege == "user" else "",
     ]
     label, value = (
