@@ -39,7 +39,7 @@ def bisection_document(
         f"Bisecting {title}",
         f"{len(tried)} of {len(names)} values tried · {processes}",
         [
-            Section("", [Paragraph(last_line(names, found))], terminal=False),  # there it is printed last
+            Section("", [Paragraph(last_line(names, found))], brief=False),  # as text, it is printed last
             Section("", [table]),
             Section("", problems),
             Section("", [Paragraph(_reason(names, trials, rules, found))]),

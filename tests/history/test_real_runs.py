@@ -83,12 +83,10 @@ def test_bisect_finds_the_first_crash_by_halving(perfkit, model, tmp_path):
     assert "SIGILL" in done.stdout and (tmp_path / "order.txt").read_text().startswith("19534")
 
 
-def test_a_report_of_a_search_leads_with_its_answer(perfkit, model):
-    done = perfkit(
-        "bisect", model(STEPPED), "--env", "N=1,4", "--env", "DIES=4", *QUICK, "--format", "markdown"
-    )
+def test_the_page_of_a_search_leads_with_its_answer(perfkit, model):
+    done = perfkit("bisect", model(STEPPED), "--env", "N=1,4", "--env", "DIES=4", *QUICK, "--format", "html")
     assert done.stdout.count("First bad: 4") == 1
-    assert done.stdout.index("First bad: 4") < done.stdout.index("| Value |")
+    assert done.stdout.index("First bad: 4") < done.stdout.index("<table")
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def test_a_sort_on_two_threads_falls_under_its_operator(measure, model, perfkit,
     assert runs.kernels[runs.kernels.samples < 20].vector_share.isna().all()
 
     assert candidates(record)[0].operator == "aten::sort"
-    assert (line := benchmark_line(record, "aten::sort")) in done.stdout
+    assert (line := benchmark_line(record, "aten::sort")) in done.stdout.replace("\\\n  ", "")
     assert "sort_256x1024" in perfkit(*line.split()[1:], "--list_tests").stdout
     assert "<title>aten::sort: " in (tmp_path / "reports/latest.html").read_text()
     folded = perfkit("report", "reports/latest.json", "--format", "folded").stdout.splitlines()

@@ -9,6 +9,7 @@ from perfkit.record.run import Record
 from perfkit.render.document import Block, Cell, Code, Paragraph, Section, Table
 
 ORDER = 15
+_COLUMNS = 80
 _BRIEF_ROWS = 5
 _MOST_ROWS = 12
 
@@ -41,7 +42,12 @@ def sections(record: Record) -> Iterator[Section]:
     )
     words += " Gain is the most time that could be saved: all that its scalar instructions take."
     blocks: list[Block] = [table, Paragraph(words, "muted")]
-    if lines := list(filter(None, (benchmark_line(record, each.operator) for each in ranked))):
+    if lines := [_fitted(line) for each in ranked if (line := benchmark_line(record, each.operator))]:
         blocks += [Paragraph("To benchmark one alone:", "muted"), Code("\n".join(lines[:_BRIEF_ROWS]))]
         blocks += [Code("\n".join(lines[_BRIEF_ROWS:]), "The others")] if lines[_BRIEF_ROWS:] else []
     yield Section("What to port first", blocks, anchor="porting")
+
+
+def _fitted(line: str) -> str:
+    """A command that is too long for a narrow terminal goes on in a second line, as a shell allows."""
+    return line if len(line) <= _COLUMNS else " \\\n  --operators ".join(line.rsplit(" --operators ", 1))
