@@ -22,6 +22,7 @@ sys.modules["worker"] = types.ModuleType("worker")
 sys.modules["worker"].__path__ = [str(folder)]
 for name in sys.argv[2:]:
     sys.modules[name] = MagicMock()
+sys.modules["torch.utils._python_dispatch"].TorchDispatchMode = object  # a mock's subclass has no methods
 for path in sorted(folder.rglob("*.py")):
     parts = [part for part in path.relative_to(folder).with_suffix("").parts if part != "__init__"]
     importlib.import_module(".".join(["worker", *parts]))
@@ -29,7 +30,7 @@ for path in sorted(folder.rglob("*.py")):
 """
 LIBRARIES = [
     *("torch", "torch.nn", "torch.nn.functional", "torch.overrides", "torch.utils._python_dispatch"),
-    *("transformers", "transformers.generation"),
+    *("torch.nn.utils.rnn", "transformers", "transformers.generation"),
 ]
 
 

@@ -302,7 +302,8 @@ class Cluster:
         """As a loss of power does: its slurmd, and all from the job's step daemon down to this worker."""
         variables = Path(f"/proc/{worker}/environ").read_text().split("\0")
         name = dict(variable.split("=", 1) for variable in variables if variable)["SLURMD_NODENAME"]
-        supervisor = int(status_of(worker)[1])
+        keeper = int(status_of(worker)[1])
+        supervisor = int(status_of(keeper)[1])
         step = int(status_of(supervisor)[1])
         assert Path(f"/proc/{step}/comm").read_text() == "slurmstepd\n"
         self._daemons[name].kill()
