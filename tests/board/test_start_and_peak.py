@@ -15,6 +15,7 @@ pytestmark = pytest.mark.board
 FEW = "--warmup 1 --iterations 2"
 # Filling all of the board's memory would take minutes.
 IN_200_MIB = (
+    "mount -t cgroup2 none /sys/fs/cgroup && "
     "(cd /sys/fs/cgroup && echo +memory > cgroup.subtree_control && mkdir small && "
     "echo 200M > small/memory.max && echo $$ > small/cgroup.procs) && "
 )
