@@ -14,6 +14,7 @@ def neighbours(script: Path) -> list[Path]:
     """A package comes whole, with its Python files only."""
     root, is_module = _root(script)
     found, pending = {script}, [script]
+    looked_at: set[Path] = set()  # every file of a package may import it, and one walk is enough
     while pending:
         path, paths = pending.pop(), []
         if path == script and is_module:
@@ -22,7 +23,11 @@ def neighbours(script: Path) -> list[Path]:
             folders = path.parents[level - 1 : level] if level else dict.fromkeys((script.parent, root))
             for folder in (folder for folder in folders if folder.is_relative_to(root)):
                 # Past its own folder, a script is given only the package that it is in.
-                if level or is_module or folder == script.parent or script.is_relative_to(folder / name):
+                is_given = (
+                    level or is_module or folder == script.parent or script.is_relative_to(folder / name)
+                )
+                if is_given and folder / name not in looked_at:
+                    looked_at.add(folder / name)
                     module = folder / f"{name}.py"
                     paths += [module] if module.is_file() else _package_files(folder / name, name)
         pending += set(paths) - found

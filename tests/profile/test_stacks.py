@@ -63,7 +63,8 @@ def test_a_sort_on_two_threads_falls_under_its_operator(measure, model, perfkit,
 @on_x86
 @pytest.mark.parametrize(("loop", "mnemonic", "share"), [("x86_64", "mulps", 1), ("scalar", "mulss", 0)])
 def test_a_commands_generated_code_is_read_and_listed(perfkit, tmp_path, loop, mnemonic, share):
-    line = f"LOOP={loop} STEPS=50 {sys.executable} {KNOWN_MIX}; true"
+    # It must live until perfkit has copied its code, even on a busy machine.
+    line = f"LOOP={loop} STEPS=500 {sys.executable} {KNOWN_MIX}; true"
     assert perfkit("profile", "--", "sh", "-c", line).returncode == 0
     record = read_record(tmp_path / "reports/latest.json")
     top = kernel_rows(record)[0]
